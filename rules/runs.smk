@@ -4,37 +4,42 @@
 rule train:
     """Fit one seed, and predict on dev and test."""
     input:
-        plan.train.inputs,
+        steps.train.inputs,
     output:
-        **plan.train.outputs,
+        **steps.train.outputs,
     log:
-        plan.train.log,
-    threads: plan.train.threads
+        steps.train.log,
+    localrule: steps.train.is_local
+    conda:
+        ENVIRONMENT
+    threads: steps.train.threads
     resources:
-        mem_mb=plan.train.mem_mb,
-        local_gpu_jobs=0 if workflow.non_local_exec else plan.train.local_gpu_jobs,
+        **steps.train.resources,
     params:
-        spec=plan.train.spec,
+        **steps.train.params,
     message:
         "Training {wildcards.dataset}/{wildcards.model}/seed{wildcards.seed} (log: {log})"
     shell:
-        "{STEP} train {params.spec:q} --log {log:q}"
+        steps.train.command
 
 
 rule score:
     """Score saved predictions, so that a new metric retrains nothing."""
     input:
-        plan.score.inputs,
+        steps.score.inputs,
     output:
-        **plan.score.outputs,
+        **steps.score.outputs,
     log:
-        plan.score.log,
-    threads: plan.score.threads
+        steps.score.log,
+    localrule: steps.score.is_local
+    conda:
+        ENVIRONMENT
+    threads: steps.score.threads
     resources:
-        mem_mb=plan.score.mem_mb,
+        **steps.score.resources,
     params:
-        spec=plan.score.spec,
+        **steps.score.params,
     message:
         "Scoring {wildcards.dataset}/{wildcards.model}/seed{wildcards.seed}"
     shell:
-        "{STEP} score {params.spec:q} --log {log:q}"
+        steps.score.command

@@ -4,98 +4,109 @@
 rule generate_hospital:
     """Stand in for real data when the config names no source."""
     input:
-        plan.generate_hospital.inputs,
+        steps.generate_hospital.inputs,
     output:
-        **plan.generate_hospital.outputs,
+        **steps.generate_hospital.outputs,
     log:
-        plan.generate_hospital.log,
-    threads: plan.generate_hospital.threads
+        steps.generate_hospital.log,
+    localrule: steps.generate_hospital.is_local
+    conda:
+        ENVIRONMENT
+    threads: steps.generate_hospital.threads
     resources:
-        mem_mb=plan.generate_hospital.mem_mb,
+        **steps.generate_hospital.resources,
     params:
-        spec=plan.generate_hospital.spec,
+        **steps.generate_hospital.params,
     message:
         "Generating a hospital"
     shell:
-        "{STEP} generate_hospital {params.spec:q} --log {log:q}"
+        steps.generate_hospital.command
 
 
 rule download_splits:
     """Fetch the published split lists. Local, since compute nodes may have no network."""
     input:
-        plan.download_splits.inputs,
+        steps.download_splits.inputs,
     output:
-        **plan.download_splits.outputs,
+        **steps.download_splits.outputs,
     log:
-        plan.download_splits.log,
+        steps.download_splits.log,
     priority: 100
-    localrule: True
-    threads: plan.download_splits.threads
+    localrule: steps.download_splits.is_local
+    conda:
+        ENVIRONMENT
+    threads: steps.download_splits.threads
     resources:
-        mem_mb=plan.download_splits.mem_mb,
+        **steps.download_splits.resources,
     params:
-        spec=plan.download_splits.spec,
-        files=plan.download_splits.files,
+        **steps.download_splits.params,
     message:
         "Downloading the published split lists"
     shell:
-        "{STEP} download_splits {params.spec:q} --files {params.files:q} --log {log:q}"
+        steps.download_splits.command
 
 
 rule read_source:
     """Stream one part of a source into Parquet."""
     input:
-        plan.read_source.inputs,
+        steps.read_source.inputs,
     output:
-        **plan.read_source.outputs,
+        **steps.read_source.outputs,
     log:
-        plan.read_source.log,
-    threads: plan.read_source.threads
+        steps.read_source.log,
+    localrule: steps.read_source.is_local
+    conda:
+        ENVIRONMENT
+    threads: steps.read_source.threads
     resources:
-        mem_mb=plan.read_source.mem_mb,
+        **steps.read_source.resources,
     params:
-        spec=plan.read_source.spec,
-        files=plan.read_source.files,
+        **steps.read_source.params,
     message:
         "Reading {wildcards.part} from {wildcards.source}"
     shell:
-        "{STEP} read_source {params.spec:q} --files {params.files:q} --log {log:q}"
+        steps.read_source.command
 
 
 rule split_cohort:
     """Fix the split, before anything is fitted."""
     input:
-        plan.split_cohort.inputs,
+        steps.split_cohort.inputs,
     output:
-        **plan.split_cohort.outputs,
+        **steps.split_cohort.outputs,
     log:
-        plan.split_cohort.log,
-    threads: plan.split_cohort.threads
+        steps.split_cohort.log,
+    localrule: steps.split_cohort.is_local
+    conda:
+        ENVIRONMENT
+    threads: steps.split_cohort.threads
     resources:
-        mem_mb=plan.split_cohort.mem_mb,
+        **steps.split_cohort.resources,
     params:
-        spec=plan.split_cohort.spec,
-        files=plan.split_cohort.files,
+        **steps.split_cohort.params,
     message:
         "Splitting {wildcards.cohort}"
     shell:
-        "{STEP} split_cohort {params.spec:q} --files {params.files:q} --log {log:q}"
+        steps.split_cohort.command
 
 
 rule build_dataset:
     """Choose the codes, and write each note's targets."""
     input:
-        plan.build_dataset.inputs,
+        steps.build_dataset.inputs,
     output:
-        **plan.build_dataset.outputs,
+        **steps.build_dataset.outputs,
     log:
-        plan.build_dataset.log,
-    threads: plan.build_dataset.threads
+        steps.build_dataset.log,
+    localrule: steps.build_dataset.is_local
+    conda:
+        ENVIRONMENT
+    threads: steps.build_dataset.threads
     resources:
-        mem_mb=plan.build_dataset.mem_mb,
+        **steps.build_dataset.resources,
     params:
-        spec=plan.build_dataset.spec,
+        **steps.build_dataset.params,
     message:
         "Building dataset {wildcards.dataset}"
     shell:
-        "{STEP} build_dataset {params.spec:q} --log {log:q}"
+        steps.build_dataset.command

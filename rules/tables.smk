@@ -4,38 +4,64 @@
 rule track:
     """Import a table's runs into MLflow."""
     input:
-        plan.track.inputs,
+        steps.track.inputs,
     output:
-        **plan.track.outputs,
+        **steps.track.outputs,
     log:
-        plan.track.log,
-    localrule: True
-    threads: plan.track.threads
+        steps.track.log,
+    localrule: steps.track.is_local
+    conda:
+        ENVIRONMENT
+    threads: steps.track.threads
     resources:
-        mem_mb=plan.track.mem_mb,
+        **steps.track.resources,
     params:
-        spec=plan.track.spec,
+        **steps.track.params,
     message:
         "Importing the runs of table {wildcards.table} into MLflow"
     shell:
-        "{STEP} track {params.spec:q} --log {log:q}"
+        steps.track.command
 
 
 rule tabulate:
     """Query MLflow for those runs, and write the table."""
     input:
-        plan.tabulate.inputs,
+        steps.tabulate.inputs,
     output:
-        **plan.tabulate.outputs,
+        **steps.tabulate.outputs,
     log:
-        plan.tabulate.log,
-    localrule: True
-    threads: plan.tabulate.threads
+        steps.tabulate.log,
+    localrule: steps.tabulate.is_local
+    conda:
+        ENVIRONMENT
+    threads: steps.tabulate.threads
     resources:
-        mem_mb=plan.tabulate.mem_mb,
+        **steps.tabulate.resources,
     params:
-        spec=plan.tabulate.spec,
+        **steps.tabulate.params,
     message:
         "Writing table {wildcards.table}"
     shell:
-        "{STEP} tabulate {params.spec:q} --log {log:q}"
+        steps.tabulate.command
+
+
+rule deliver:
+    """Send the same runs and tables to the server at `tracking.uri`."""
+    input:
+        steps.deliver.inputs,
+    output:
+        **steps.deliver.outputs,
+    log:
+        steps.deliver.log,
+    localrule: steps.deliver.is_local
+    conda:
+        ENVIRONMENT
+    threads: steps.deliver.threads
+    resources:
+        **steps.deliver.resources,
+    params:
+        **steps.deliver.params,
+    message:
+        "Sending table {wildcards.table} and its runs to the MLflow server"
+    shell:
+        steps.deliver.command

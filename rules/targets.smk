@@ -4,7 +4,7 @@
 rule extract:
     """Every source, read."""
     input:
-        plan.outputs_of("read_source"),
+        call.target("extract"),
     localrule: True
     message:
         "Done"
@@ -13,7 +13,7 @@ rule extract:
 rule prepare:
     """All that precedes training."""
     input:
-        plan.outputs_of(*PREPARING),
+        call.target("prepare"),
     localrule: True
     message:
         "Done"
@@ -25,7 +25,7 @@ for table in plan.tables:
         name:
             table
         input:
-            plan.target(table),
+            call.target(table),
         localrule: True
         message:
             "Done"

@@ -4,55 +4,64 @@
 rule clean_notes:
     """Apply one paper's cleaning recipe."""
     input:
-        plan.clean_notes.inputs,
+        steps.clean_notes.inputs,
     output:
-        **plan.clean_notes.outputs,
+        **steps.clean_notes.outputs,
     log:
-        plan.clean_notes.log,
-    threads: plan.clean_notes.threads
+        steps.clean_notes.log,
+    localrule: steps.clean_notes.is_local
+    conda:
+        ENVIRONMENT
+    threads: steps.clean_notes.threads
     resources:
-        mem_mb=plan.clean_notes.mem_mb,
+        **steps.clean_notes.resources,
     params:
-        spec=plan.clean_notes.spec,
+        **steps.clean_notes.params,
     message:
         "Cleaning {wildcards.cohort} as {wildcards.cleaner} does"
     shell:
-        "{STEP} clean_notes {params.spec:q} --log {log:q}"
+        steps.clean_notes.command
 
 
 rule build_vocabulary:
     """List the words of the training notes."""
     input:
-        plan.build_vocabulary.inputs,
+        steps.build_vocabulary.inputs,
     output:
-        **plan.build_vocabulary.outputs,
+        **steps.build_vocabulary.outputs,
     log:
-        plan.build_vocabulary.log,
-    threads: plan.build_vocabulary.threads
+        steps.build_vocabulary.log,
+    localrule: steps.build_vocabulary.is_local
+    conda:
+        ENVIRONMENT
+    threads: steps.build_vocabulary.threads
     resources:
-        mem_mb=plan.build_vocabulary.mem_mb,
+        **steps.build_vocabulary.resources,
     params:
-        spec=plan.build_vocabulary.spec,
+        **steps.build_vocabulary.params,
     message:
         "Building vocabulary {wildcards.cohort}/{wildcards.cleaner}/{wildcards.vocabulary}"
     shell:
-        "{STEP} build_vocabulary {params.spec:q} --log {log:q}"
+        steps.build_vocabulary.command
 
 
 rule fit_embedding:
     """Train CBOW vectors."""
     input:
-        plan.fit_embedding.inputs,
+        steps.fit_embedding.inputs,
     output:
-        **plan.fit_embedding.outputs,
+        **steps.fit_embedding.outputs,
     log:
-        plan.fit_embedding.log,
-    threads: plan.fit_embedding.threads
+        steps.fit_embedding.log,
+    localrule: steps.fit_embedding.is_local
+    conda:
+        ENVIRONMENT
+    threads: steps.fit_embedding.threads
     resources:
-        mem_mb=plan.fit_embedding.mem_mb,
+        **steps.fit_embedding.resources,
     params:
-        spec=plan.fit_embedding.spec,
+        **steps.fit_embedding.params,
     message:
         "Fitting {wildcards.cohort}/{wildcards.cleaner}/{wildcards.embedding} (log: {log})"
     shell:
-        "{STEP} fit_embedding {params.spec:q} --log {log:q}"
+        steps.fit_embedding.command

@@ -1,15 +1,27 @@
 """Imports stay light here, so that the CUDA tests run on a machine with little more than PyTorch."""
 
+import importlib.util
 import json
 import os
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
 
 os.environ["OMP_NUM_THREADS"] = "1"  # as Snakemake runs a job
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
-settings.load_profile("seeded")
+WITH_CUDA_TESTS = ("test_layers.py", "test_models.py", "test_training.py", "test_checkpoints.py")
+
+if importlib.util.find_spec("hypothesis"):
+    from hypothesis import settings
+
+    settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+    settings.load_profile("seeded")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """`pytest -m cuda` leaves the other files unread, since they import what a GPU machine may lack."""
+    if config.option.markexpr == "cuda" and collection_path.name.startswith("test_"):
+        return collection_path.name not in WITH_CUDA_TESTS
+    return None
 
 
 @pytest.fixture(scope="session")
@@ -33,7 +45,7 @@ def device(request):
     if request.param == "cuda":
         if not torch.cuda.is_available():
             pytest.skip("no CUDA device")
-        choose_device()
+        choose_device("required")
     torch.manual_seed(0)
     return torch.device(request.param)
 

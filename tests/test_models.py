@@ -1,6 +1,5 @@
 """The papers' heads against their authors' values, and one contract for every neural model."""
 
-import importlib
 from dataclasses import replace
 
 import numpy as np
@@ -13,35 +12,14 @@ from benchmarks.plain_models import PlainTransIcd
 from clinrepro.layers.label_attention import attention_weights
 from clinrepro.layers.ragged import Ragged
 from clinrepro.models import caml, leam, transicd
-from clinrepro.planning.modules import declared, discover
 from clinrepro.tasks.coding_model import Batch, Tokens
 from clinrepro.tasks.coding_neural import CodingTask
-from clinrepro.tasks.coding_neural_options import NeuralOptions
 from clinrepro.training.loop import Trainer
 from invented import coding_data, documents
+from small_models import NEURAL, small, small_trainer
 
 CPU = torch.device("cpu")
-NEURAL = [
-    name
-    for name in discover("models")
-    if issubclass(declared(f"clinrepro.models.{name}", "Options"), NeuralOptions)
-]
-SMALL = {
-    "embedding_size": 16,
-    "units": 24,
-    "filters": 16,
-    "heads": 2,
-    "feed_forward": 32,
-    "attention_size": 16,
-    "layers": 1,
-}
 NEAR = {"atol": 1e-5, "rtol": 0}
-
-
-def small(name, **settings):
-    module = importlib.import_module(f"clinrepro.models.{name}")
-    sizes = {key: value for key, value in SMALL.items() if key in module.Options.model_fields}
-    return module, module.Options(**sizes | settings)
 
 
 def flat(notes):
@@ -185,11 +163,27 @@ def test_a_note_scores_the_same_alone_as_beside_a_long_one(name, device):
 
 
 def trained(name, device, **settings):
-    module, options = small(name, learning_rate=0.02, batch_size=16, keep="last", patience=None, **settings)
-    data = coding_data()
-    torch.manual_seed(0)
-    model, task = module.build(options, data.lexicon).to(device), CodingTask(data, options, device)
-    return model, Trainer(model, task, options, task.precision).fit(0)
+    trainer = small_trainer(name, device, **settings)
+    return trainer.model, trainer.fit(0)
+
+
+@pytest.mark.parametrize("name", ["transicd", "caml"])
+def test_training_and_prediction_go_on_when_memory_runs_out(name, device):
+    whole, short = (small_trainer(name, device, epochs=2, dropout=0, precision="float32") for _ in range(2))
+    forward = short.model.forward
+
+    def limited(tokens):
+        logits = forward(tokens)
+        if len(logits) > 5:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return logits
+
+    short.model.forward = limited
+
+    losses = [[point["dev_loss"] for point in trainer.fit(0).curves] for trainer in (whole, short)]
+
+    assert short.pieces.size == 4
+    assert losses[1] == pytest.approx(losses[0], abs=2e-3)
 
 
 @pytest.mark.parametrize("name", NEURAL)

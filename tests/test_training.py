@@ -6,9 +6,9 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from clinrepro.errors import UserError
-from clinrepro.training import progress
-from clinrepro.training.hardware import choose_precision
+from clinrepro.errors import MachineError, UserError
+from clinrepro.training import hardware, progress
+from clinrepro.training.hardware import choose_device, choose_precision
 from clinrepro.training.loop import Model, Trainer
 from clinrepro.training.options import TrainingOptions
 
@@ -75,6 +75,64 @@ def test_uneven_micro_batches_train_as_the_whole_batch_does(device):
     assert_close(whole.model.state_dict(), pieces.model.state_dict())
 
 
+def short_of_memory(run, most):
+    """Fails after the backward pass of any piece before it, so that stale gradients would show."""
+    objective, sizes = run.model.objective, []
+
+    def limited(batch):
+        sizes.append(len(batch))
+        if len(batch) > most or len(sizes) == 3:
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+        return objective(batch)
+
+    run.model.objective = limited
+    return sizes
+
+
+def test_out_of_memory_splits_the_batch_keeps_its_mathematics_and_says_so(device, capsys):
+    whole, short = (trainer(device=device, keep="last", batch_size=10) for _ in range(2))
+    sizes = short_of_memory(short, most=5)
+
+    whole.fit(0)
+    short.fit(0)
+
+    assert sizes == [10, 5, 5, *[3, 3, 3, 1] * 3]
+    assert_close(short.model.state_dict(), whole.model.state_dict())
+    assert (
+        "Out of GPU memory. Training, with the same batch, goes on in pieces of 3." in capsys.readouterr().out
+    )
+
+
+def test_an_example_that_never_fits_is_refused_and_other_errors_pass():
+    short, broken = trainer(), trainer()
+    short_of_memory(short, most=0)
+    broken.model.objective = lambda batch: batch @ torch.ones(7)
+
+    with pytest.raises(UserError, match="one example alone does not fit"):
+        short.fit(0)
+    with pytest.raises(RuntimeError, match="size mismatch"):
+        broken.fit(0)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("device", ["cuda"], indirect=True)
+def test_a_real_shortage_of_gpu_memory_is_survived(device):
+    whole, short = (trainer(device=device, keep="last", batch_size=10) for _ in range(2))
+    objective, bytes_each = short.model.objective, torch.cuda.mem_get_info()[1] // 8
+
+    def greedy(batch):
+        torch.empty(len(batch) * bytes_each, dtype=torch.uint8, device=device)
+        return objective(batch)
+
+    short.model.objective = greedy
+    whole.fit(0)
+    short.fit(0)
+    torch.cuda.empty_cache()
+
+    assert short.pieces.size <= 5
+    assert_close(short.model.state_dict(), whole.model.state_dict())
+
+
 def test_each_epoch_sees_every_example_once_in_a_new_order():
     run = trainer()
     run.fit(0)
@@ -139,6 +197,26 @@ def test_progress_gives_the_time_left(capsys, monkeypatch):
     progress.Progress(total=40).report(10, "epoch 1")
 
     assert capsys.readouterr().out == "epoch 1 | 25% in 0:10:00, 0:30:00 left\n"
+
+
+def test_time_left_after_resuming_rests_on_this_attempts_pace(capsys, monkeypatch):
+    monkeypatch.setattr(progress.time, "monotonic", iter([0, 600]).__next__)
+
+    progress.Progress(total=40, done_earlier=20).report(30, "epoch 3")
+
+    assert capsys.readouterr().out == "epoch 3 | 75% in 0:10:00, 0:10:00 left\n"
+
+
+def test_a_gpu_that_runs_no_kernel_fails_a_job_that_requires_it_with_the_drivers_words(monkeypatch):
+    def refuse(*arguments, **options):
+        raise RuntimeError("The NVIDIA driver on your system is too old.\nPlease update it.")
+
+    monkeypatch.setattr(hardware, "HAS_GPU_BUILD", True)
+    monkeypatch.setattr(torch, "ones", refuse)
+
+    with pytest.raises(MachineError, match="cannot use it: The NVIDIA driver on your system is too old"):
+        choose_device("required")
+    assert choose_device("if_usable").type == "cpu"
 
 
 @pytest.mark.parametrize(("has_bfloat16", "expected"), [(True, torch.bfloat16), (False, torch.float32)])

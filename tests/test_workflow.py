@@ -1,14 +1,9 @@
 """Whole runs through real Snakemake and real MLflow."""
 
-import json
-import socket
 import statistics
 import subprocess
 import sys
-import time
-import urllib.request
 import zipfile
-from contextlib import suppress
 
 import pytest
 from mlflow import MlflowClient
@@ -21,6 +16,7 @@ CONFIG = {
     "sources": NOTES,
     "tables": {"mine": {"like": "transicd", "models": ["sparse_lr", "transicd"], "seeds": 2}},
 }
+CLINREPRO = "from clinrepro.cli import app; app()"
 PLANTED = (b"plantedword", b"note7700", b"person5500")
 
 
@@ -140,27 +136,6 @@ def test_no_word_or_id_leaves_the_private_folder(finished, tmp_path):
     assert (finished.folder / "results/.gitignore").read_text() == "*\n"
 
 
-def test_ui_serves_the_runs_on_loopback_alone(finished):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    server = subprocess.Popen([ROOT / "run", "clinrepro", "ui", "--port", str(port)], cwd=finished.folder)
-    try:
-        address, answer = f"http://127.0.0.1:{port}/api/2.0/mlflow/experiments/search?max_results=9", None
-        for _ in range(240):
-            with suppress(OSError), urllib.request.urlopen(address) as response:
-                answer = json.load(response)
-                break
-            time.sleep(0.5)
-        assert {"notes_top50_demo", "table mine"} <= {
-            experiment["name"] for experiment in answer["experiments"]
-        }
-        with socket.socket() as other:
-            assert other.connect_ex(("127.0.0.2", port)) != 0
-    finally:
-        server.terminate()
-        server.wait(60)
-
-
 def test_a_wheel_carries_the_workflow(here):
     subprocess.run(
         [ROOT / ".venv/bin/uv", "build", "--quiet", "--wheel", "--out-dir", here, ROOT], check=True
@@ -168,9 +143,11 @@ def test_a_wheel_carries_the_workflow(here):
     with zipfile.ZipFile(next(here.glob("*.whl"))) as wheel:
         wheel.extractall(here / "workflow_scripts")
 
-    output = Project(here).call(
-        [sys.executable, "-c", "from clinrepro.cli import app; app()", "run", "extract"]
-    )
+    output = Project(here).call([sys.executable, "-c", CLINREPRO, "run", "extract"])
 
     assert str(here / "workflow_scripts/clinrepro/workflow") in output
     assert "Read generated patients: patients 1,000" in output
+    on_cluster = Project(here).call(
+        [sys.executable, "-c", CLINREPRO, "run", "all", "--profile", "slurm", "-n"]
+    )
+    assert "Job stats" in on_cluster

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import subprocess
 import sys
 from pathlib import Path
 from typing import Annotated, Literal, NoReturn
@@ -37,29 +38,34 @@ def run(context: typer.Context) -> None:
     package = Path(__file__).parent
     # A wheel carries the workflow inside the package; in a clone it lies two folders up.
     workflow = package / "workflow" if (package / "workflow").is_dir() else package.parents[1]
+    arguments = list(context.args)
+    for index, words in enumerate(itertools.pairwise(context.args), start=1):
+        if words == ("--profile", "slurm") and not Path("slurm").is_dir():
+            arguments[index] = str(workflow / "slurm")
     elsewhere = any(word.startswith(("--profile", "--executor")) for word in context.args)
     cores = [] if elsewhere else ["--cores", "all"]  # a later --cores wins
-    _become("snakemake", "--snakefile", str(workflow / "Snakefile"), *cores, *context.args)
+    _become("snakemake", "--snakefile", str(workflow / "Snakefile"), *cores, *arguments)
 
 
 @app.command()
 def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
-    """Serve the current folder's MLflow runs, to this machine alone."""
-    from clinrepro.planning.layout import DATABASE
+    """Serve the current folder's MLflow runs, to this machine alone, and keep importing new ones."""
+    from clinrepro.planning.layout import PRIVATE, forget_imports_if_database_is_gone
 
-    if not Path(DATABASE).is_file():
-        sys.exit(f"clinrepro: there is no {DATABASE} here. Run the workflow first, or change to its folder.")
-    from clinrepro.tracking.location import follow_move, uri_of
+    if not Path(PRIVATE).parent.is_dir():
+        sys.exit("clinrepro: there is no results/ here. Start the workflow first, or change to its folder.")
+    from clinrepro.tracking.database import URI, open_database
 
-    follow_move(Path(DATABASE))
+    forget_imports_if_database_is_gone()
+    with plain_errors(), open_database():
+        pass  # the server would create it with no lock held
+    subprocess.Popen([sys.executable, "-P", "-m", "clinrepro.tracking.watch", str(os.getpid())])
     os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"  # its workers take 3 GB and half a minute
     os.environ["MLFLOW_ENABLE_AI_GATEWAY"] = "false"
     page = f"http://127.0.0.1:{port}/#/experiments?workflowType=machine_learning"
     print(f"In a few seconds, open {page}\nCtrl-C stops the server.", flush=True)
     address = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    _become(
-        "mlflow", "server", "--backend-store-uri", uri_of(Path(DATABASE)), "--no-serve-artifacts", *address
-    )
+    _become("mlflow", "server", "--backend-store-uri", URI, "--no-serve-artifacts", *address)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""The one error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +10,14 @@ class UserError(Exception):
     The message reaches the console, so it names files, lines, columns and settings, and never
     a value from a record.
     """
+
+
+class MachineError(UserError):
+    """A fault of the machine that the job was given, so another attempt may succeed."""
+
+
+class Stopped(BaseException):
+    """The job got SIGTERM. No library's `except Exception` may swallow this."""
 
 
 @contextmanager

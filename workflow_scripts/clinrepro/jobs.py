@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+import os
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ def read_json(path: Path | str) -> Any:
 
 def write_json(path: Path | str, value: object) -> None:
     """Write whole or not at all, so that a record's presence means that its job finished."""
-    partial = Path(f"{path}.partial")
+    partial = Path(f"{path}.{os.getpid()}.partial")
     partial.write_text(json.dumps(value, indent=1) + "\n")
     partial.replace(path)
 
@@ -47,8 +48,10 @@ class Job:
     results: Json = field(default_factory=dict)
     usage: Json = field(default_factory=dict)
     format: int = FORMAT_VERSION
-    # Where the user's files lie. `settings` holds their digests, so moving them reruns nothing.
-    files: dict[str, str] = field(default_factory=dict)
+    # A change to the rest reruns nothing:
+    files: dict[str, str] = field(default_factory=dict)  # the user's; `settings` holds their digests
+    labels: dict[str, str] = field(default_factory=dict)  # for MLflow
+    setup: Json = field(default_factory=dict)  # how to run it here; see planning/graph.py
 
     @classmethod
     def load(cls, record: Path | str) -> "Job":
@@ -62,3 +65,24 @@ class Job:
 
     def output(self, name: str) -> Path:
         return Path(self.outputs[name])
+
+    @property
+    def title(self) -> str:
+        return f"{self.step} {'/'.join(self.names.values())}".strip()
+
+    @property
+    def checkpoint_file(self) -> Path:
+        return self.output("record").with_suffix(".checkpoint")
+
+    @property
+    def progress_file(self) -> Path:
+        """The record so far, of a run that is not finished."""
+        return self.output("record").with_suffix(".progress")
+
+    @property
+    def failure_file(self) -> Path:
+        """Why the last attempt failed, in words fit for the console."""
+        return self.output("record").with_suffix(".failure")
+
+    def write(self, path: Path, results: Json, usage: Json) -> None:
+        write_json(path, asdict(replace(self, results=results, usage=usage, setup={})))

@@ -1,8 +1,17 @@
 """The config file. Sources and models bring their own options, and are checked against those."""
 
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit, urlunsplit
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from clinrepro.cohorts import split_lists
 from clinrepro.cohorts.code_lists import CODE_LISTS
@@ -25,8 +34,31 @@ class Cbow(Settings):
 
 
 class Resources(Settings):
-    threads: PositiveInt = 1
-    mem_mb: PositiveInt = 4000
+    """For a job's first attempt. What is not set follows from the size of its input."""
+
+    threads: PositiveInt | None = None
+    mem_mb: PositiveInt | None = None
+    runtime: PositiveInt | None = None  # minutes
+
+
+class Tracking(Settings):
+    uri: str | None = None
+    prefix: Annotated[str, Field(max_length=100)] = ""  # before the names of the experiments there
+
+    @field_validator("uri")
+    @classmethod
+    def check_address(cls, uri: str | None) -> str | None:
+        if uri is None:
+            return None
+        address = urlsplit(uri.strip())
+        if address.scheme not in ("http", "https") or not address.hostname:
+            raise ValueError("expected an MLflow server's address, such as http://HOST:5000.")
+        if "@" in address.netloc:
+            raise ValueError(
+                "keep passwords out of the config. Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD."
+            )
+        # An address copied from the browser ends in the page that was open.
+        return urlunsplit([address.scheme, address.netloc, address.path.rstrip("/"), "", ""])
 
 
 class Mirrors(Settings):
@@ -81,6 +113,8 @@ class Config(Settings):
     embeddings: dict[Name, Cbow] = Field(default_factory=dict)
     generated: Hospital = Hospital()
     resources: dict[str, Resources] = Field(default_factory=dict)
+    checkpoint_minutes: PositiveFloat = 5
+    tracking: Tracking = Tracking()
     mirrors: Mirrors = Mirrors()
     code_change: Literal["stop", "keep", "retrain"] = "stop"
 

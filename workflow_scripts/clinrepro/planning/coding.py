@@ -9,7 +9,6 @@ from clinrepro.errors import UserError
 from clinrepro.jobs import Job, Json, digest_file
 from clinrepro.planning.cohorts import Cohort, plan_cohort
 from clinrepro.planning.graph import Graph
-from clinrepro.planning.layout import DATABASE
 from clinrepro.planning.modules import PACKAGE, discover
 from clinrepro.planning.sources import FoundSource
 from clinrepro.planning.upgrades import is_kept
@@ -90,6 +89,11 @@ def _plan_dataset(
     dataset, code_list = _dataset(graph, config, cohort, table)
     all_codes = table.top_codes is None
     scores, departures, kept = {}, {}, 0
+    labels = {
+        "data": source.inspection.description,
+        "scale": config.chosen_scale,
+        "protocol": config.protocol,
+    }
     for name in table.models:
         model = resolve_model(name, config, all_codes)
         options = model.options.model_dump(mode="json")
@@ -102,7 +106,7 @@ def _plan_dataset(
             names = dataset.names | {"model": name, "seed": str(seed)}
             settings = {"module": model.module, "options": options, "embedding": embedding, "seed": seed}
             modules = [f"clinrepro.models.{model.module}", model.options.trainer]
-            run = graph.add("train", names, settings, needs, chosen=chosen, modules=modules)
+            run = graph.add("train", names, settings, needs, chosen=chosen, modules=modules, labels=labels)
             scores["/".join(names.values())] = graph.add("score", names, {}, {"run": run, "dataset": dataset})
             kept += is_kept(graph, run)
     facts = {
@@ -129,14 +133,13 @@ def plan_table(
         datasets.append(facts)
         scores |= jobs
     names = {"table": name}
-    setting = {"scale": config.chosen_scale, "protocol": config.protocol, "database": DATABASE}
-    tracked = graph.add(
-        "track", names, setting | {"data": {facts["name"]: facts["source"] for facts in datasets}}, scores
-    )
+    tracked = graph.add("track", names, {}, scores)
     needs = {"tracked": tracked} | {
         f"dataset/{job.names['dataset']}": graph.jobs[job.needs["dataset"]] for job in scores.values()
     }
-    settings = setting | {
+    settings = {
+        "scale": config.chosen_scale,
+        "protocol": config.protocol,
         "like": like,
         "models": table.models,
         "seeds": table.seeds,
@@ -144,4 +147,6 @@ def plan_table(
         "datasets": datasets,
         "published_sha256": digest_file(PACKAGE / "reporting" / "published.csv"),
     }
-    graph.add("tabulate", names, settings, needs)
+    written = graph.add("tabulate", names, settings, needs)
+    if config.tracking.uri:
+        graph.add("deliver", names, config.tracking.model_dump(), {"table": written})

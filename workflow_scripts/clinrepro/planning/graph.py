@@ -1,12 +1,12 @@
 """The jobs that a config calls for, each with a fingerprint of all that went into it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from clinrepro.errors import UserError
 from clinrepro.jobs import Job, Json, digest
 from clinrepro.planning.layout import OUTPUTS
-from clinrepro.planning.modules import code_digest
+from clinrepro.planning.modules import code_digest, package_digest
 
 Pins = Mapping[
     str, tuple[str, Json]
@@ -14,9 +14,9 @@ Pins = Mapping[
 
 
 class Graph:
-    def __init__(self, pins: Pins) -> None:
+    def __init__(self, pins: Pins, checkpoint_minutes: float) -> None:
         self.jobs: dict[str, Job] = {}  # by record
-        self.pins = pins
+        self.pins, self._checkpoint_minutes = pins, checkpoint_minutes
         self.pin_keys: dict[str, str] = {}  # record -> its key in `pins`
 
     def add(
@@ -29,6 +29,7 @@ class Graph:
         chosen: Json | None = None,
         modules: Sequence[str] = (),
         files: Mapping[str, Path | str] | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> Job:
         """Add a job, once however often it is asked for.
 
@@ -40,7 +41,14 @@ class Graph:
         record = outputs["record"]
         recipes = {role: job.recipe for role, job in needs.items()}
         recipe = digest([settings if chosen is None else chosen, recipes])
-        code = code_digest([f"clinrepro.steps.{step}", *modules])
+        modules = [f"clinrepro.steps.{step}", *modules]
+        code = code_digest(modules)
+        setup = {
+            "modules": modules,
+            "code": code,
+            "package": package_digest(),
+            "checkpoint_minutes": self._checkpoint_minutes,
+        }
         self.pin_keys[record] = digest([record, recipe, code, settings])
         code, settings = self.pins.get(self.pin_keys[record], (code, settings))
         upstream = digest({role: job.fingerprint for role, job in needs.items()})
@@ -55,6 +63,8 @@ class Graph:
             recipe=recipe,
             outputs=outputs,
             files={role: str(path) for role, path in (files or {}).items()},
+            labels=dict(labels or {}),
+            setup=setup,
         )
         if self.jobs.setdefault(record, job).fingerprint != job.fingerprint:
             raise UserError(f"two different jobs would both write {record}. Rename a source or an embedding.")
@@ -63,11 +73,14 @@ class Graph:
     def of(self, *steps: str) -> list[Job]:
         return [job for job in self.jobs.values() if job.step in steps]
 
-    def lineage(self, job: Job) -> Iterator[Job]:
+    def lineage(self, job: Job) -> list[Job]:
         """The job and all that it rests on."""
-        yield job
-        for record in job.needs.values():
-            yield from self.lineage(self.jobs[record])
+        found, queue = dict[str, Job](), [job.outputs["record"]]
+        while queue:
+            if (record := queue.pop()) not in found:
+                found[record] = self.jobs[record]
+                queue += found[record].needs.values()
+        return list(found.values())
 
 
 def last_run(job: Job) -> Job | None:
@@ -80,5 +93,7 @@ def last_run(job: Job) -> Job | None:
 
 
 def is_outdated(job: Job) -> bool:
-    last = last_run(job)
-    return last is not None and last.fingerprint != job.fingerprint
+    """Whether what is on disk must not pass for this job's work. A record is written last of all."""
+    if last := last_run(job):
+        return last.fingerprint != job.fingerprint or "try_again" in last.results
+    return any(Path(path).exists() for path in job.outputs.values())

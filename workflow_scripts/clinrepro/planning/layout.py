@@ -1,5 +1,6 @@
 """Where each rule's outputs lie. `record` is the job's own account of how they were made."""
 
+import shutil
 import string
 from pathlib import Path
 
@@ -11,6 +12,7 @@ RESULTS = Path("results")
 PRIVATE = "results/private"
 TABLES = "results/shareable/tables"
 DATABASE = "results/mlflow/mlflow.db"
+SERVER = f"{PRIVATE}/tracking_server.json"  # the config's `tracking`, for `clinrepro ui`
 
 
 def _under(folder: str, **files: str) -> dict[str, str]:
@@ -46,8 +48,9 @@ OUTPUTS = {
     ),
     "score": _under(_RUN, record="score.json", bootstrap="bootstrap.json"),
     "track": _under("tracking", record="{table}.json"),
-    "tabulate": _under("tables", record="{table}.json")
+    "tabulate": _under("tables", record="{table}.json", rows="{table}/table.json")
     | {kind: f"{TABLES}/{{table}}.{kind}" for kind in ("csv", "md", "tex")},
+    "deliver": _under("deliveries", record="{table}.json"),
 }
 
 
@@ -66,3 +69,10 @@ def create_results_folder() -> None:
     Path(PRIVATE).mkdir(mode=0o700, exist_ok=True)
     if Path(PRIVATE).stat().st_mode & 0o077:
         Path(PRIVATE).chmod(0o700)
+
+
+def forget_imports_if_database_is_gone() -> None:
+    """The database is nobody's declared output, since Snakemake would delete it before each import."""
+    if not Path(DATABASE).exists():
+        for step in ("track", "tabulate"):
+            shutil.rmtree(Path(OUTPUTS[step]["record"]).parent, ignore_errors=True)

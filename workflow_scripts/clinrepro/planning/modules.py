@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from clinrepro.jobs import digest
+from clinrepro.jobs import digest, digest_file
 
 PACKAGE = Path(__file__).parents[1]
 
@@ -71,6 +71,12 @@ def _examine(module: str) -> tuple[str, list[str]]:
             imported += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
     own = [name for name in imported if name.startswith("clinrepro.") and _path(name).is_file()]
     return digest(ast.unparse(tree)), own
+
+
+@cache
+def package_digest() -> str:
+    """Of every byte. Quick, and unlike a syntax tree's digest the same under every version of Python."""
+    return digest([digest_file(path) for path in sorted(PACKAGE.rglob("[!.]*.py"))])
 
 
 def code_digest(modules: Iterable[str]) -> str:

@@ -1,17 +1,14 @@
-"""The Snakefile's one entry point: checks a config and its sources, and plans every job."""
+"""Checks a config and its sources, and plans every job."""
 
-import shutil
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 from clinrepro.config.entries import built_in, resolve_model, resolve_table
-from clinrepro.config.schema import Config, Resources
+from clinrepro.config.schema import Config
 from clinrepro.errors import UserError
 from clinrepro.planning import coding
 from clinrepro.planning.graph import Graph, Pins
-from clinrepro.planning.layout import DATABASE, OUTPUTS, create_results_folder
-from clinrepro.planning.rules import CHANGE_MARK, RulePlan, renew_change_mark
+from clinrepro.planning.layout import OUTPUTS, create_results_folder, forget_imports_if_database_is_gone
 from clinrepro.planning.sources import FoundSource, find_sources
 from clinrepro.planning.upgrades import guarded
 from clinrepro.settings import parse, unknown
@@ -48,12 +45,7 @@ class Plan:
         self.tables = list(self.config.tables or built_in("tables"))
         self.unbuilt: dict[str, str] = {}  # built-in table -> what the sources lack
         self.graph = guarded(self._build, self.config.code_change)
-        if not CHANGE_MARK.exists():
-            renew_change_mark()
-        # The database is nobody's declared output, since Snakemake would delete it before each import.
-        if not Path(DATABASE).exists():
-            shutil.rmtree(Path(OUTPUTS["track"]["record"]).parent, ignore_errors=True)
-            shutil.rmtree(Path(OUTPUTS["tabulate"]["record"]).parent, ignore_errors=True)
+        forget_imports_if_database_is_gone()
 
     def _sources_for(self, name: str, chosen: list[str] | None) -> list[FoundSource]:
         for key in chosen or ():
@@ -76,7 +68,7 @@ class Plan:
         return able
 
     def _build(self, pins: Pins) -> Graph:
-        graph = Graph(pins)
+        graph = Graph(pins, self.config.checkpoint_minutes)
         for source in self.sources.values():
             for part in source.parts:
                 source.read(graph, part)
@@ -86,32 +78,13 @@ class Plan:
                 coding.plan_table(graph, self.config, name, like, table, sources)
         return graph
 
-    def __getattr__(self, step: str) -> RulePlan:
-        """`plan.train` serves rule `train`."""
-        if step not in OUTPUTS:
-            raise AttributeError(step)
-        return RulePlan(self.graph, step, self.config.resources.get(step, Resources()))
-
-    def outputs_of(self, *steps: str) -> list[str]:
-        return [path for job in self.graph.of(*steps) for path in job.outputs.values()]
-
-    def table_files(self, *tables: str) -> list[str]:
-        """With their runs' records, so that deleting a run's folder has it trained again."""
-        jobs = [job for job in self.graph.of("tabulate") if job.names["table"] in tables]
-        scores = [
-            self.graph.jobs[record]
-            for job in jobs
-            for record in self.graph.jobs[job.needs["tracked"]].needs.values()
-        ]
-        records = [record for job in scores for record in (job.needs["run"], job.outputs["record"])]
+    def target_files(self, target: str) -> list[str]:
+        if target in self.unbuilt:
+            raise UserError(f"table '{target}' cannot be built: {self.unbuilt[target]}.")
+        jobs = self.graph.of(*PREPARING) if target == "prepare" else self.graph.of("tabulate", "deliver")
+        jobs = [job for job in jobs if target in ("prepare", "all", job.names.get("table"))]
+        # With the runs' records, so that deleting a run's folder has it trained again.
+        earlier = {each.outputs["record"]: each.step for job in jobs for each in self.graph.lineage(job)}
+        records = [record for record, step in earlier.items() if step in ("train", "score")]
+        jobs = jobs or self.graph.of("read_source") * (target != "prepare")
         return [*(path for job in jobs for path in job.outputs.values()), *records]
-
-    def target(self, table: str) -> Callable[[object], list[str]]:
-        """An input function, so that a table which cannot be built is refused only when asked for."""
-
-        def files(wildcards: object) -> list[str]:
-            if table in self.unbuilt:
-                raise SystemExit(f"clinrepro: table '{table}' cannot be built: {self.unbuilt[table]}.")
-            return self.table_files(table)
-
-        return files

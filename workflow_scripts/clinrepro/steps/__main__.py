@@ -1,4 +1,4 @@
-"""Runs one job: python -m clinrepro.steps STEP SPEC [--files JSON] [--log FILE].
+"""Runs one job: python -m clinrepro.steps STEP SPEC --context JSON [--log FILE].
 
 `snakemake --printshellcmds` shows each job's command, which can be replayed by hand. This uses
 argparse and imports one step, because start-up is paid by every job.
@@ -8,15 +8,19 @@ import argparse
 import importlib
 import json
 import os
+import platform
 import resource
+import signal
 import sys
 import time
 import traceback
-from dataclasses import asdict, replace
 from pathlib import Path
+from typing import NoReturn
 
-from clinrepro.errors import UserError
-from clinrepro.jobs import Job, digest, write_json
+from clinrepro.errors import Stopped, UserError
+from clinrepro.failures import Failure
+from clinrepro.jobs import Job, digest, read_json
+from clinrepro.planning.modules import code_digest, package_digest
 
 
 def peak_memory_mb() -> int:
@@ -31,46 +35,73 @@ def run(job: Job) -> None:
         raise UserError(
             "its inputs were made with other settings or code. Run the workflow without limits first."
         )
-    job.output("record").unlink(missing_ok=True)
+    # A job can wait days in a queue. The record must not credit new code's work to the old.
+    if package_digest() != job.setup["package"] and code_digest(job.setup["modules"]) != job.setup["code"]:
+        raise UserError("clinrepro's code changed after this job was planned. Start the workflow again.")
     job.output("record").parent.mkdir(parents=True, exist_ok=True)
+    for path in (job.output("record"), job.failure_file, job.progress_file):
+        path.unlink(missing_ok=True)
     started = time.time()
-    results = getattr(importlib.import_module(f"clinrepro.steps.{job.step}"), job.step)(job)
-    usage = {"started": started, "seconds": time.time() - started, "peak_memory_mb": peak_memory_mb()}
-    write_json(job.output("record"), asdict(replace(job, results=results, usage=usage)))
+    step = getattr(importlib.import_module(f"clinrepro.steps.{job.step}"), job.step)
+    if "checkpoint" not in step.__annotations__:
+        results = step(job)
+        usage = {"started": started, "seconds": time.time() - started, "peak_memory_mb": peak_memory_mb()}
+        job.write(job.output("record"), results, usage)
+        return
+
+    from clinrepro.checkpoints import Checkpoint  # with NumPy, which other steps may do without
+
+    inputs = {role: read_json(record) for role, record in job.needs.items()}
+    key = digest([job.fingerprint, job.setup["code"], inputs])
+    checkpoint = Checkpoint(job.checkpoint_file, key, 60 * job.setup["checkpoint_minutes"])
+    earlier_handler = signal.signal(signal.SIGTERM, checkpoint.on_sigterm)
+    results = step(job, checkpoint)
+    job.write(job.output("record"), results, checkpoint.usage | {"peak_memory_mb": peak_memory_mb()})
+    checkpoint.discard()
+    job.progress_file.unlink(missing_ok=True)
+    signal.signal(signal.SIGTERM, earlier_handler)
+
+
+def _write_output_to(log: Path) -> None:
+    """Snakemake deletes a log before each attempt, so it is a link to a file that every attempt adds to."""
+    kept = Path("kept", log.name)
+    (log.parent / kept).parent.mkdir(parents=True, exist_ok=True)
+    log.unlink(missing_ok=True)
+    log.symlink_to(kept)
+    with log.open("a") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    names = ("SLURM_JOB_ID", "CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")
+    given = [f"{name}={os.environ[name]}" for name in names if name in os.environ]
+    print("=====", time.strftime("%Y-%m-%d %H:%M:%S"), "on", platform.node(), *given, flush=True)
+
+
+def _stop(*_: object) -> NoReturn:
+    raise Stopped
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m clinrepro.steps")
     parser.add_argument("step")
     parser.add_argument("spec", type=json.loads)
-    parser.add_argument("--files", type=json.loads, default={})
+    parser.add_argument("--context", type=json.loads, required=True)
     parser.add_argument("--log", type=Path)
     arguments = parser.parse_args()
-    job = Job(step=arguments.step, files=arguments.files, **arguments.spec)
+    job = Job(step=arguments.step, **arguments.spec, **arguments.context)
 
     # A library's output or traceback can quote a record, so it goes to the private log alone.
     console = os.fdopen(os.dup(2), "w", buffering=1)
     if arguments.log:
-        with arguments.log.open("w") as log:
-            os.dup2(log.fileno(), 1)
-            os.dup2(log.fileno(), 2)
+        _write_output_to(arguments.log)
+    signal.signal(signal.SIGTERM, _stop)
     try:
         run(job)
-    except Exception as error:
-        traceback.print_exc()
-        if isinstance(error, UserError):
-            reason = str(error)
-        else:
-            cause = error.strerror if isinstance(error, OSError) else None
-            reason = (
-                f"{cause or type(error).__name__}. The details are in {arguments.log or 'the traceback'}."
-            )
-        message = f"clinrepro: {' '.join([job.step, '/'.join(job.names.values())]).strip()} failed: {reason}"
-        print(f"\n{message}\n", file=console)
-        if arguments.log:
-            arguments.log.with_suffix(".failure").write_text(
-                message, "utf-8"
-            )  # repeated as the workflow ends
+    except (Exception, Stopped) as error:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        failure = Failure.of(error)
+        failure.save(job)
+        print("Stopped by SIGTERM." if failure.kind == "stopped" else traceback.format_exc(), flush=True)
+        print(f"\n{failure.message(job, arguments.log)}\n", file=console)
         return 1
     return 0
 

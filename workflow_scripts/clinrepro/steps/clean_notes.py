@@ -53,4 +53,4 @@ def clean_notes(job: Job) -> Json:
     arrays["train_rows"] = np.flatnonzero(np.array(cohort["split"].to_pylist()) == "train")
     save_file(arrays, job.output("tokens"))
     write_json(job.output("words"), {"words": list(tokenise.words), "titles": titles})
-    return {"tokens": len(notes.ids)}
+    return {"notes": len(notes), "tokens": len(notes.ids)}

@@ -33,6 +33,7 @@ def score(job: Job) -> Json:
     write_json(job.output("bootstrap"), resampled)
     return {
         "data": dataset.recipe,
+        "run_started": job.need("run").usage["started"],
         "threshold": float(expit(threshold)),
         "metrics": {name: columns[0] for name, columns in defined.items()},
     }

@@ -1,7 +1,7 @@
 """Build a comparison table by querying MLflow for its exact runs, then write it and log it there."""
 
 from collections.abc import Mapping
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -12,8 +12,9 @@ from clinrepro.reporting.captions import caption
 from clinrepro.reporting.cells import Cell, RunScores, summarise
 from clinrepro.reporting.grids import Grid, published_grid, results_grid
 from clinrepro.reporting.published import dataset_differences, figures_of, model_difference
-from clinrepro.tracking.store import open_store
-from clinrepro.tracking.tables import fetch_scores, log_table
+from clinrepro.tracking.database import open_database
+from clinrepro.tracking.entries import table_entry
+from clinrepro.tracking.tables import fetch_scores
 
 
 def _dataset_section(job: Job, facts: Json, scores: Mapping[str, RunScores]) -> tuple[list[Cell], list[Grid]]:
@@ -49,7 +50,7 @@ def _dataset_section(job: Job, facts: Json, scores: Mapping[str, RunScores]) -> 
 
 def tabulate(job: Job) -> Json:
     settings = job.settings
-    with open_store(Path(settings["database"])) as store:
+    with open_database() as store:
         scores = {role: fetch_scores(store, run_id) for role, run_id in job.need("tracked").results.items()}
         sections = [_dataset_section(job, facts, scores) for facts in settings["datasets"]]
         rows = pd.DataFrame([cell for cells, _ in sections for cell in cells]).round(6)
@@ -61,8 +62,8 @@ def tabulate(job: Job) -> Json:
         rows.to_csv(job.output("csv"), index=False)
         job.output("md").write_text(formats.markdown(grids), "utf-8")
         job.output("tex").write_text(formats.latex(grids), "utf-8")
-        files = [job.output(kind) for kind in ("csv", "md", "tex")]
-        tags = {"scale": settings["scale"], "protocol": settings["protocol"]}
-        return {
-            "run_id": log_table(store, job.names["table"], rows, files, formats.markdown(grids[:1]), tags)
-        }
+        first = ["model", "metric", "mean", "sd"]  # MLflow's page opens with four columns showing
+        job.output("rows").parent.mkdir(exist_ok=True)
+        rows[[*first, *rows.columns.drop(first)]].to_json(job.output("rows"), orient="split", index=False)
+        results = {"markdown": formats.markdown(grids[:1])}
+        return results | {"run_id": store.put(table_entry(replace(job, results=results)))}

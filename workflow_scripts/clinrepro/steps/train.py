@@ -2,11 +2,12 @@
 
 import importlib
 
+from clinrepro.checkpoints import Checkpoint
 from clinrepro.jobs import Job, Json
 
 
-def train(job: Job) -> Json:
+def train(job: Job, checkpoint: Checkpoint) -> Json:
     module = importlib.import_module(f"clinrepro.models.{job.settings['module']}")
     options = module.Options.model_validate(job.settings["options"])
-    results: Json = importlib.import_module(options.trainer).fit(job, module, options, job.settings["seed"])
+    results: Json = importlib.import_module(options.trainer).fit(job, module, options, checkpoint)
     return results

@@ -13,6 +13,7 @@ from safetensors.numpy import save_file
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
+from clinrepro.checkpoints import Checkpoint, State
 from clinrepro.jobs import Job, Json
 from clinrepro.tasks.coding_data import load_data, save_run
 from clinrepro.tasks.coding_options import LinearOptions
@@ -20,6 +21,7 @@ from clinrepro.text.documents import Documents
 from clinrepro.training.progress import Progress
 
 Keys = NDArray[np.int64]
+SPARSE_PARTS = ("data", "indices", "indptr")
 
 
 @dataclass(frozen=True)
@@ -65,31 +67,46 @@ def _fit_code(
     return sparse.csr_matrix(fitted.coef_, dtype=np.float32), float(fitted.intercept_[0])
 
 
-def fit(job: Job, module: Any, options: LinearOptions, seed: int) -> Json:
+def fit(job: Job, module: Any, options: LinearOptions, checkpoint: Checkpoint) -> Json:
     data = load_data(job, options.max_tokens)
     model: LinearModel = module.build(options, data.lexicon)
     features = _choose_features(model, data.train.tokens)
     x = _matrix(model, features, data.train.tokens)
-    classifier = model.classifier.set_params(random_state=seed)
+    classifier = model.classifier.set_params(random_state=job.settings["seed"])
     # Snakemake sets this to the job's threads. Processes, because liblinear's threads share one generator.
     workers = int(os.environ.get("OMP_NUM_THREADS", "1"))
-    fits = Parallel(workers, return_as="generator")(
-        delayed(_fit_code)(classifier, x, truth) for truth in data.train.truth.T
-    )
-    rows, biases, progress = [], [], Progress(len(data.lexicon.codes))
-    for row, intercept in fits:
-        rows.append(row)
-        biases.append(intercept)
-        if progress.is_due() or len(rows) == progress.total:
-            progress.report(len(rows), f"code {len(rows)}/{progress.total}")
-    weights, bias = sparse.vstack(rows, format="csr"), np.array(biases, np.float32)
+    hardware = {"device": "cpu", "threads": workers, "sklearn": sklearn.__version__}
+    job.write(job.progress_file, {"hardware": hardware, "curves": []}, checkpoint.usage)
 
-    arrays = {"data": weights.data, "indices": weights.indices, "indptr": weights.indptr}
-    save_file(arrays | {"bias": bias, "features": features}, job.output("weights"))
+    rows: list[sparse.csr_matrix] = []
+    biases: list[float] = []
+
+    def state() -> State:
+        rows[:] = [sparse.vstack(rows, format="csr")]
+        arrays = {part: getattr(rows[0], part) for part in SPARSE_PARTS}
+        return State(arrays | {"bias": np.array(biases, np.float32)}, {})
+
+    if saved := checkpoint.resume(state):
+        biases += saved.arrays["bias"].tolist()
+        parts = tuple(saved.arrays[part] for part in SPARSE_PARTS)
+        rows.append(sparse.csr_matrix(parts, (len(biases), len(features))))
+        print(f"Resuming after code {len(biases)}.", flush=True)
+    progress = Progress(len(data.lexicon.codes), len(biases))
+    for row, intercept in Parallel(workers, return_as="generator")(
+        delayed(_fit_code)(classifier, x, truth) for truth in data.train.truth.T[len(biases) :]
+    ):
+        with checkpoint.changing():
+            rows.append(row)
+            biases.append(intercept)
+        if progress.is_due() or len(biases) == progress.total:
+            progress.report(len(biases), f"code {len(biases)}/{progress.total}")
+
+    arrays = state().arrays
+    weights, bias = rows[0], arrays["bias"]
+    save_file(arrays | {"features": features}, job.output("weights"))
     dev, test = (
         np.ascontiguousarray((weights @ _matrix(model, features, notes).T).toarray().T + bias)
         for notes in (data.dev.tokens, data.test)
     )
     summary = save_run(job, data, dev, test) | {"parameters": weights.nnz + len(bias)}
-    hardware = {"device": "cpu", "threads": workers, "sklearn": sklearn.__version__}
     return {"summary": summary, "hardware": hardware, "curves": []}

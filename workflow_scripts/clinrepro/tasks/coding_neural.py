@@ -1,6 +1,6 @@
 """Trains a neural coding model in the one loop."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from safetensors.torch import save_file
 from torch import Tensor
 
+from clinrepro.checkpoints import Checkpoint
 from clinrepro.jobs import Job, Json
 from clinrepro.layers.ragged import Layout, upload
 from clinrepro.tasks.coding_data import CodingData, load_data, save_run
@@ -16,7 +17,8 @@ from clinrepro.tasks.coding_model import Batch, CodingModel, DeviceTokens, Token
 from clinrepro.tasks.coding_neural_options import NeuralOptions
 from clinrepro.text.documents import UNK, Documents, Integers
 from clinrepro.training.hardware import autocast, choose_device, choose_precision, describe
-from clinrepro.training.loop import Trainer
+from clinrepro.training.loop import History, Trainer
+from clinrepro.training.pieces import Pieces
 
 ROUNDING_TOKENS = 512
 
@@ -25,6 +27,9 @@ class CodingTask:
     def __init__(self, data: CodingData, options: NeuralOptions, device: torch.device) -> None:
         self.data, self.options, self.device = data, options, device
         self.precision = choose_precision(options.precision, device)
+        # With no gradients to keep, more notes fit, unless attention over many codes is what fills memory.
+        factor = 4 if len(data.lexicon.codes) <= 200 else 1
+        self._pieces = Pieces(factor * (options.micro_batch_size or options.batch_size), "Prediction")
 
     def __len__(self) -> int:
         return len(self.data.train.tokens)
@@ -46,20 +51,15 @@ class CodingTask:
             DeviceTokens(ids, Layout(boundaries, len(ids), len(truth), self.options.max_tokens)), truth
         )
 
-    def _batches_by_length(self, notes: Documents, order: Integers) -> Iterator[Tokens]:
-        size = self.options.micro_batch_size or self.options.batch_size
-        # With no gradients to keep, more notes fit, unless attention over many codes is what fills memory.
-        size *= 4 if len(self.data.lexicon.codes) <= 200 else 1
-        for start in range(0, len(order), size):
-            yield Tokens.of(notes.take(order[start : start + size]), self.device)
-
     @torch.no_grad()
     def predict(self, model: CodingModel, notes: Documents, precision: torch.dtype) -> Tensor:
         model.eval()
         order = np.argsort(notes.lengths, kind="stable")
         with autocast(self.device, precision):
-            logits = torch.cat([model(tokens).float() for tokens in self._batches_by_length(notes, order)])
-        return logits[upload(np.argsort(order), self.device)]
+            logits = self._pieces.map(
+                lambda rows: model(Tokens.of(notes.take(rows), self.device)).float(), order
+            )
+        return torch.cat(logits)[upload(np.argsort(order), self.device)]
 
     def evaluate(self, model: CodingModel) -> dict[str, float]:
         """These stand apart from clinrepro.metrics, so that a change to the scoring retrains nothing."""
@@ -79,14 +79,21 @@ class CodingTask:
         return {name: value.item() for name, value in measures.items()}
 
 
-def fit(job: Job, module: Any, options: NeuralOptions, seed: int) -> Json:
-    data, device = load_data(job, options.max_tokens), choose_device()
+def fit(job: Job, module: Any, options: NeuralOptions, checkpoint: Checkpoint) -> Json:
+    device, seed = choose_device(job.setup.get("gpu", "if_usable")), job.settings["seed"]
+    data = load_data(job, options.max_tokens)
     torch.manual_seed(seed)
     model: CodingModel = module.build(options, data.lexicon).to(device)
     task = CodingTask(data, options, device)
     hardware = describe(device, task.precision)
     print(f"Training on {len(task):,} notes and {len(data.lexicon.codes):,} codes: {hardware}", flush=True)
-    history = Trainer(model, task, options, task.precision).fit(seed)
+    trainer = Trainer(model, task, options, task.precision)
+    planned_size = trainer.pieces.size
+
+    def publish(history: History) -> None:
+        job.write(job.progress_file, {"hardware": hardware, "curves": history.curves}, checkpoint.usage)
+
+    history = trainer.fit(seed, checkpoint, publish)
 
     save_file(
         {name: tensor.contiguous() for name, tensor in model.state_dict().items()}, job.output("weights")
@@ -100,6 +107,8 @@ def fit(job: Job, module: Any, options: NeuralOptions, seed: int) -> Json:
         "epochs_run": len(history.curves),
         "epoch_kept": history.best_epoch if options.keep == "best" else len(history.curves),
     }
+    if trainer.pieces.size < planned_size:
+        summary["micro_batch_size_that_fit"] = trainer.pieces.size
     if device.type == "cuda":
         summary["peak_gpu_memory_mb"] = torch.cuda.max_memory_reserved(device) >> 20
     return {"summary": summary, "hardware": hardware, "curves": history.curves}

@@ -1,61 +1,119 @@
-"""Opens the MLflow database for its one writer, and adds runs to it idempotently."""
+"""Brings an MLflow store up to date with an entry. Repeating that, or being killed in it, doubles nothing."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import defaultdict
 from pathlib import Path
 
-from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Run
+from mlflow.entities import Experiment, Metric, Param, Run, RunTag, ViewType
 
-from clinrepro.tracking.location import follow_move, uri_of
+from clinrepro.tracking.entries import Entry
+
+
+def _is_active(run: Run) -> bool:
+    return bool(run.info.lifecycle_stage == "active")
 
 
 class Store:
-    def __init__(self, database: Path) -> None:
-        self.client = MlflowClient(uri_of(database))
-        self._artifacts = (database.parent / "artifacts").resolve()
-        self._runs: dict[str, list[Run]] = {}
-        follow_move(database)
+    """For one turn at writing, as it remembers what it finds. `project` tells our runs from others'."""
 
-    def experiment(self, name: str, description: str) -> str:
-        experiment = self.client.get_experiment_by_name(name)
-        if experiment is None:
-            tags = {"mlflow.note.content": description, "mlflow.experimentKind": "custom_model_development"}
-            return self.client.create_experiment(name, (self._artifacts / name).as_uri(), tags)
+    def __init__(
+        self, uri: str, *, artifacts: Path | None = None, project: str | None = None, prefix: str = ""
+    ) -> None:
+        self.client = MlflowClient(uri)
+        self._artifacts, self._prefix = artifacts, prefix
+        self._own = {"project": project} if project else {}
+        self._experiments: dict[str, tuple[Experiment, dict[str, list[Run]]]] = {}
+
+    def _experiment(self, entry: Entry) -> tuple[Experiment, dict[str, list[Run]]]:
+        """With our runs in it, by name."""
+        name = self._prefix + entry.experiment
+        if name not in self._experiments:
+            if not (experiment := self.client.get_experiment_by_name(name)):
+                location = (self._artifacts / name).as_uri() if self._artifacts else None
+                tags = {
+                    "mlflow.note.content": entry.description,
+                    "mlflow.experimentKind": "custom_model_development",
+                }
+                experiment = self.client.get_experiment(self.client.create_experiment(name, location, tags))
+            ours = " AND ".join(f"tags.{tag} = '{value}'" for tag, value in self._own.items())
+            runs, page = defaultdict[str, list[Run]](list), None
+            while page is None or page.token:
+                page = self.client.search_runs(
+                    [experiment.experiment_id], ours, ViewType.ALL, page_token=page.token if page else None
+                )
+                for run in page:
+                    runs[run.data.tags.get("slot", "")].append(run)
+            self._experiments[name] = experiment, runs
+        return self._experiments[name]
+
+    def _still_to_log(self, run: Run, entry: Entry) -> list[Metric] | None:
+        """None where the run holds other values, as when epochs were repeated on another kind of GPU."""
+        logged = {
+            (metric.key, metric.step): metric.value
+            for key in run.data.metrics
+            for metric in self.client.get_metric_history(run.info.run_id, key)
+        }
+        wanted = {(metric.key, metric.step): metric.value for metric in entry.metrics}
+        # Until it is finished, a run that was set back to a checkpoint may yet repeat what is logged.
+        if any(wanted.get(place, None if entry.key else value) != value for place, value in logged.items()):
+            return None
+        return [metric for metric in entry.metrics if (metric.key, metric.step) not in logged]
+
+    def _mark(self, run: Run, name: str, is_current: bool) -> None:
+        if _is_active(run) and run.data.tags["current"] != str(is_current).lower():
+            status = "KILLED" if run.info.status == "RUNNING" and not is_current else None
+            self.client.update_run(run.info.run_id, status, name if is_current else f"{name} (superseded)")
+            self.client.set_tag(run.info.run_id, "current", str(is_current).lower())
+
+    def _finished_twin(self, runs: list[Run], entry: Entry) -> Run | None:
+        """A run that the user has deleted counts, and stays deleted."""
+        tag, value = ("key", entry.key) if entry.key else ("started_ms", str(entry.started_ms))
+        twins = (run for run in runs if run.info.status == "FINISHED" and run.data.tags[tag] == value)
+        return next((run for run in twins if run.data.tags["work"] == entry.work), None)
+
+    def _write(self, experiment: Experiment, runs: list[Run], entry: Entry) -> Run:
         if experiment.lifecycle_stage != "active":
             self.client.restore_experiment(experiment.experiment_id)
-        return str(experiment.experiment_id)
+            self._experiments.clear()
+            return self._write(*self._runs_named(entry), entry)
+        run, metrics = None, entry.metrics
+        for old in list(filter(_is_active, runs)):
+            if old.info.status != "FINISHED" and old.data.tags["work"] == entry.work:
+                runs.remove(old)
+                if not run and (missing := self._still_to_log(old, entry)) is not None:
+                    run, metrics = old, missing
+                else:
+                    self.client.delete_run(old.info.run_id)
+        tags = entry.tags | self._own | {"slot": entry.name, "work": entry.work, "current": "true"}
+        tags |= {"key": entry.key or "", "started_ms": str(entry.started_ms)}
+        if run:
+            self._mark(run, entry.name, is_current=True)
+        else:
+            run = self.client.create_run(experiment.experiment_id, entry.started_ms, tags, entry.name)
+        run_id = run.info.run_id
+        self.client.log_batch(
+            run_id,
+            metrics,
+            [Param(*pair) for pair in entry.params.items() if pair[0] not in run.data.params],
+            [RunTag(name, value) for name, value in tags.items() if run.data.tags.get(name) != value],
+            synchronous=True,
+        )
+        for path in entry.files:
+            self.client.log_artifact(run_id, str(path))
+        if entry.key:  # last, so that a finished run is a whole one
+            self.client.set_terminated(run_id, end_time=entry.ended_ms)
+        elif run.info.status != entry.status:
+            self.client.update_run(run_id, entry.status)
+        return run
 
-    def _named(self, experiment: str, name: str) -> list[Run]:
-        if experiment not in self._runs:
-            self._runs[experiment] = list(self.client.search_runs([experiment], max_results=50_000))
-        return [run for run in self._runs[experiment] if run.data.tags.get("slot") == name]
+    def _runs_named(self, entry: Entry) -> tuple[Experiment, list[Run]]:
+        experiment, runs = self._experiment(entry)
+        return experiment, runs[entry.name]
 
-    def find(self, experiment: str, name: str, key: str) -> str | None:
-        """The finished run with this key, now marked as the current one of its name."""
-        found = None
-        for run in self._named(experiment, name):
-            if run.info.status != "FINISHED":
-                self.client.delete_run(run.info.run_id)  # an import was killed halfway
-                continue
-            current = run.data.tags["key"] == key and not found  # restoring deleted runs can leave twins
-            found = run.info.run_id if current else found
-            if run.data.tags["current"] != str(current).lower():
-                self.client.set_tag(run.info.run_id, "current", str(current).lower())
-                self.client.update_run(run.info.run_id, name=name if current else f"{name} (superseded)")
-        return found
-
-    def start(
-        self, experiment: str, name: str, key: str, tags: dict[str, str], started_ms: int | None = None
-    ) -> str:
-        tags = tags | {"slot": name, "key": key, "current": "true"}
-        return str(self.client.create_run(experiment, started_ms, tags, run_name=name).info.run_id)
-
-
-@contextmanager
-def open_store(database: Path) -> Iterator[Store]:
-    """Writers take turns, because simultaneous first writers crash while creating the schema."""
-    database.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(database.with_suffix(".lock")):
-        yield Store(database)
+    def put(self, entry: Entry) -> str:
+        """Give the id of the entry's run, which becomes the current one of its name. Once an entry a turn."""
+        experiment, runs = self._runs_named(entry)
+        current = self._finished_twin(runs, entry) or self._write(experiment, runs, entry)
+        for run in self._runs_named(entry)[1]:
+            self._mark(run, entry.name, run.info.run_id == current.info.run_id)
+        return str(current.info.run_id)

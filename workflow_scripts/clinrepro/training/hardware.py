@@ -1,22 +1,60 @@
-"""Chooses the device and the precision."""
+"""Chooses the device and the precision, and knows what state a device keeps."""
 
 import os
+import platform
+from collections.abc import Mapping
+from typing import Literal
 
 import torch
 
-from clinrepro.errors import UserError
+from clinrepro.errors import MachineError, UserError
+
+GpuUse = Literal["required", "if_usable", "never"]
+HAS_GPU_BUILD = bool(torch.version.cuda or torch.version.hip)
 
 
-def choose_device() -> torch.device:
-    """A GPU if one is visible. Hide it with an empty CUDA_VISIBLE_DEVICES."""
-    if not torch.cuda.is_available():
+def _gpu_fault() -> str | None:
+    """Why no GPU can be used. `torch.cuda.is_available()` gives no reason, and tries no kernel."""
+    if not HAS_GPU_BUILD:
+        return f"torch {torch.__version__} is built for CPUs only. Install a CUDA build"
+    try:
+        torch.ones(1, device="cuda").add_(1).item()
+    except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+        return (
+            f"{str(error).strip().splitlines()[0].rstrip('.')}. Install a build of torch that suits this GPU "
+            f"and its driver (torch {torch.__version__} is built for CUDA {torch.version.cuda})"
+        )
+    return None
+
+
+def choose_device(gpu: GpuUse = "if_usable") -> torch.device:
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    fault = "it was given no GPU" if gpu == "never" else _gpu_fault()
+    if fault and gpu == "required":
+        raise (MachineError if HAS_GPU_BUILD else UserError)(
+            f"it was given a GPU on {platform.node()} and cannot use it: {fault}. To train on CPUs instead, "
+            "which can take weeks, set `gpus: 0` in slurm/config.yaml, or on one machine an empty "
+            "CUDA_VISIBLE_DEVICES."
+        )
+    if fault:
+        print(f"Using the CPU: {fault}.")
         # Softmax leaves values too small to matter, which some processors handle a hundred times slower.
         torch.set_flush_denormal(True)
         return torch.device("cpu")
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     torch.use_deterministic_algorithms(True)
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     return torch.device("cuda")
+
+
+def generator_states(device: torch.device) -> dict[str, torch.Tensor]:
+    on_gpu = {"generator.cuda": torch.cuda.get_rng_state(device)} if device.type == "cuda" else {}
+    return {"generator.cpu": torch.get_rng_state()} | on_gpu
+
+
+def restore_generators(states: Mapping[str, torch.Tensor], device: torch.device) -> None:
+    torch.set_rng_state(states["generator.cpu"])
+    if device.type == "cuda" and "generator.cuda" in states:
+        torch.cuda.set_rng_state(states["generator.cuda"], device)
 
 
 def choose_precision(setting: str, device: torch.device) -> torch.dtype:

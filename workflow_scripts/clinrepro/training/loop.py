@@ -1,8 +1,10 @@
 """The one training loop. It minimises `model.objective(batch)` and knows nothing else of a task."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import time
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, field
 from typing import Any, Protocol, cast
 
 import numpy as np
@@ -10,11 +12,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from clinrepro.checkpoints import Checkpoint, State
 from clinrepro.errors import UserError
 from clinrepro.text.documents import Integers
-from clinrepro.training.hardware import autocast
+from clinrepro.training.hardware import autocast, generator_states, restore_generators
 from clinrepro.training.optimiser import AdamW
 from clinrepro.training.options import TrainingOptions
+from clinrepro.training.pieces import Pieces
 from clinrepro.training.progress import Progress
 from clinrepro.training.replay import Replayer
 
@@ -41,7 +45,8 @@ class Task(Protocol):
         """The batch that those arrays stand for, once they are on the device."""
 
     def evaluate(self, model: Any) -> dict[str, float]:
-        """Measures on dev. Higher is better, except for `loss`."""
+        """Measures on dev. Higher is better, except for `loss`. It may be cut short and repeated, so it
+        must not draw on PyTorch's global random generators."""
 
 
 @dataclass
@@ -49,8 +54,10 @@ class History:
     curves: list[dict[str, float]] = field(default_factory=list)  # one entry an epoch
     steps: int = 0
     best_epoch: int = 0
-    best_value: tuple[float, float] = (-math.inf, -math.inf)
+    best_value: list[float] = field(default_factory=lambda: [-math.inf, -math.inf])
     plateaus: int = 0
+    examples_seen: int = 0  # in the unfinished epoch
+    finished: bool = False
 
 
 class Trainer:
@@ -61,6 +68,9 @@ class Trainer:
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == torch.float16)
         self.total_steps = options.epochs * math.ceil(len(task) / options.batch_size)
         self.history = History()
+        self.pieces = Pieces(options.micro_batch_size or options.batch_size, "Training, with the same batch,")
+        self._epoch_loss = torch.zeros((), device=self.device)  # summed over `examples_seen`
+        self._best_weights: dict[str, Tensor] = {}
         self.replayer: Replayer | None = None
         if model.replayable and self.device.type == "cuda":
             self.replayer = Replayer(
@@ -90,11 +100,15 @@ class Trainer:
         self.scaler.scale(loss).backward()
         return loss.detach()
 
+    def _release_memory(self) -> None:
+        self.replayer = None  # its graphs hold memory for good
+        self.optimiser.zero_grad(in_place=False)
+
     def step(self, rows: Integers) -> Tensor:
         """One update. The loss stays on the device, so the host need not wait for it."""
-        size = self.options.micro_batch_size or len(rows)
-        pieces = (rows[start : start + size] for start in range(0, len(rows), size))
-        losses = [self._accumulate(piece, len(piece) / len(rows)) for piece in pieces]
+        losses = self.pieces.map(
+            lambda piece: self._accumulate(piece, len(piece) / len(rows)), rows, self._release_memory
+        )
         optimiser = cast(torch.optim.Optimizer, self.optimiser)
         if self.options.clip_norm:
             self.scaler.unscale_(optimiser)
@@ -106,55 +120,104 @@ class Trainer:
         self.history.steps += 1
         return sum(losses[1:], losses[0])
 
-    def _finite(self, loss: float, epoch: int) -> float:
+    def _finite(self, loss: float) -> float:
         if not math.isfinite(loss):
             raise UserError(
-                f"the loss became {loss} in epoch {epoch}. Lower the model's `learning_rate`, "
-                "or set its `clip_norm` or `precision: float32`."
+                f"the loss became {loss} in epoch {len(self.history.curves) + 1}. Lower the model's "
+                "`learning_rate`, or set its `clip_norm` or `precision: float32`."
             )
         return loss
 
-    def _epoch(self, epoch: int, seed: int, progress: Progress) -> dict[str, float]:
-        self.model.train()
-        order = np.random.default_rng([seed, epoch]).permutation(len(self.task))
-        total = torch.zeros((), device=self.device)
-        for start in range(0, len(order), self.options.batch_size):
-            rows = order[start : start + self.options.batch_size]
-            total.add_(self.step(rows), alpha=len(rows))
-            if progress.is_due():
-                loss = self._finite(total.item() / (start + len(rows)), epoch)
-                progress.report(
-                    self.history.steps, f"epoch {epoch} step {self.history.steps} train_loss {loss:.4g}"
-                )
-        point = {"train_loss": self._finite(total.item() / len(order), epoch)}
-        point |= {f"dev_{name}": value for name, value in self.task.evaluate(self.model).items()}
-        self._finite(point["dev_loss"], epoch)
-        return point | {"learning_rate": self.optimiser.learning_rate}
+    def _train_loss(self) -> float:
+        return self._finite(self._epoch_loss.item() / max(self.history.examples_seen, 1))
 
-    def fit(self, seed: int) -> History:
-        """Train, and leave the model with the weights that `keep` asks for."""
+    def _tensors(self) -> dict[str, Tensor]:
+        tensors = {f"model.{name}": tensor for name, tensor in self.model.state_dict().items()}
+        for index, moments in enumerate(self.optimiser.state):
+            tensors |= {f"optimiser.{index}.{kind}": tensor for kind, tensor in enumerate(moments)}
+        return tensors | {"epoch_loss": self._epoch_loss}
+
+    def state(self) -> State:
+        self._train_loss()  # ruined weights must not replace a sound checkpoint
+        tensors = self._tensors() | generator_states(self.device)
+        tensors |= {f"best.{name}": tensor for name, tensor in self._best_weights.items()}
+        values = {"history": asdict(self.history), "scaler": self.scaler.state_dict()}
+        return State(
+            {name: tensor.cpu().contiguous().numpy() for name, tensor in tensors.items()},
+            values | {"learning_rate": self.optimiser.learning_rate},
+        )
+
+    def restore(self, state: State) -> None:
+        """The next allocation may have another kind of GPU, and so another precision."""
+        saved = {name: torch.from_numpy(array) for name, array in state.arrays.items()}
+        for name, tensor in self._tensors().items():
+            tensor.copy_(saved[name])
+        self._best_weights = {
+            name.removeprefix("best."): tensor for name, tensor in saved.items() if name.startswith("best.")
+        }
+        restore_generators(saved, self.device)
+        if state.values["scaler"]:
+            self.scaler.load_state_dict(state.values["scaler"])
+        self.history = History(**state.values["history"])
+        self.optimiser.learning_rate = state.values["learning_rate"]
+        print(f"Resuming after step {self.history.steps}.", flush=True)
+
+    def _end_epoch(self, point: dict[str, float]) -> None:
         options, history = self.options, self.history
-        progress = Progress(self.total_steps, may_stop_early=options.patience is not None)
-        best_weights: dict[str, Tensor] = {}
-        for epoch in range(1, options.epochs + 1):
-            point = self._epoch(epoch, seed, progress)
-            history.curves.append(point)
+        history.curves.append(point | {"time": time.time()})
+        history.examples_seen, epoch = 0, len(history.curves)
+        self._epoch_loss.zero_()
+        # Loss breaks ties: with five codes or fewer, P@5 is the same in every epoch.
+        value = [0.0 if options.watch == "loss" else point[f"dev_{options.watch}"], -point["dev_loss"]]
+        if value > history.best_value:
+            history.best_epoch, history.best_value = epoch, value
+            if options.keep == "best":
+                weights = self.model.state_dict()
+                self._best_weights = {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()}
+        stale = epoch - history.best_epoch
+        if options.schedule == "plateau" and stale and stale % options.plateau_epochs == 0:
+            history.plateaus += 1
+        # On a small dataset the watched measure can idle for many epochs while the loss still falls.
+        lowest_loss_epoch = 1 + int(np.argmin([past["dev_loss"] for past in history.curves]))
+        is_stalled = min(stale, epoch - lowest_loss_epoch) == options.patience
+        if is_stalled:
+            print(f"Stopping: dev {options.watch} was best in epoch {history.best_epoch}.")
+        history.finished = is_stalled or epoch == options.epochs
+        if history.finished and self._best_weights:
+            self.model.load_state_dict(self._best_weights)
+
+    def fit(
+        self,
+        seed: int,
+        checkpoint: Checkpoint | None = None,
+        publish: Callable[[History], None] = lambda history: None,
+    ) -> History:
+        """Train, and leave the model with the weights that `keep` asks for."""
+        if checkpoint and (saved := checkpoint.resume(self.state)):
+            self.restore(saved)
+        changing = checkpoint.changing if checkpoint else nullcontext
+        options, history = self.options, self.history
+        progress = Progress(self.total_steps, history.steps, may_stop_early=options.patience is not None)
+        publish(history)
+        while not history.finished:
+            epoch = len(history.curves) + 1
+            self.model.train()
+            order = np.random.default_rng([seed, epoch]).permutation(len(self.task))
+            for start in range(history.examples_seen, len(order), options.batch_size):
+                rows = order[start : start + options.batch_size]
+                with changing():
+                    self._epoch_loss.add_(self.step(rows), alpha=len(rows))
+                    history.examples_seen += len(rows)
+                if progress.is_due():
+                    text = f"epoch {epoch} step {history.steps} train_loss {self._train_loss():.4g}"
+                    progress.report(history.steps, text)
+            point = {"train_loss": self._train_loss()}
+            point |= {f"dev_{name}": value for name, value in self.task.evaluate(self.model).items()}
+            self._finite(point["dev_loss"])
+            point["learning_rate"] = self.optimiser.learning_rate
             measures = " ".join(f"{name} {value:.4g}" for name, value in point.items())
             progress.report(history.steps, f"epoch {epoch}/{options.epochs} {measures}")
-            # Loss breaks ties: with five codes or fewer, P@5 is the same in every epoch.
-            value = (0.0 if options.watch == "loss" else point[f"dev_{options.watch}"], -point["dev_loss"])
-            if value > history.best_value:
-                history.best_epoch, history.best_value = epoch, value
-                if options.keep == "best":
-                    best_weights = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
-            stale = epoch - history.best_epoch
-            if options.schedule == "plateau" and stale and stale % options.plateau_epochs == 0:
-                history.plateaus += 1
-            # On a small dataset the watched measure can idle for many epochs while the loss still falls.
-            lowest_loss_epoch = 1 + int(np.argmin([past["dev_loss"] for past in history.curves]))
-            if min(stale, epoch - lowest_loss_epoch) == options.patience:
-                print(f"Stopping: dev {options.watch} was best in epoch {history.best_epoch}.")
-                break
-        if best_weights:
-            self.model.load_state_dict(best_weights)
+            with changing():
+                self._end_epoch(point)
+            publish(history)
         return history

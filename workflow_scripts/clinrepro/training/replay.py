@@ -44,10 +44,10 @@ class Replayer:
     def _record(self, arrays: Sequence[NDArray[Any]], share: float) -> _Recording:
         inputs = [upload(array, self._totals[0].device) for array in arrays]
         self._stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(self._stream):
-            self._differentiate(
-                inputs, share
-            )  # libraries set themselves up on first use, which no graph may hold
+        # Libraries set themselves up on first use, which no graph may hold. A resumed run records its
+        # graphs again, so this pass must not move the random generator.
+        with torch.random.fork_rng([self._totals[0].device]), torch.cuda.stream(self._stream):
+            self._differentiate(inputs, share)
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, self._pool, self._stream):
             loss, gradients = self._differentiate(inputs, share)

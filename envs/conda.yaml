@@ -1,0 +1,26 @@
+# The jobs' environment under `--sdm conda`, at the pins of torch.txt and requirements.txt.
+# Libraries come through pip, because on a login node with no GPU conda would choose a torch for CPUs only.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      - filelock==4.7.0
+      - gensim==4.4.0
+      - isal==1.9.1
+      - joblib==1.6.0
+      - mlflow==3.19.0
+      - nltk==3.10.4
+      - numpy==2.4.6 ; python_full_version < '3.12'
+      - numpy==2.6.0 ; python_full_version >= '3.12'
+      - pandas==3.1.2
+      - pyarrow==26.0.1
+      - pydantic==2.14.4
+      - pyyaml==6.0.5
+      - safetensors==0.8.0
+      - scikit-learn==1.10.0 ; python_full_version >= '3.12'
+      - scikit-learn==1.9.1 ; python_full_version < '3.12'
+      - scipy==1.17.1 ; python_full_version < '3.12'
+      - scipy==1.18.1 ; python_full_version >= '3.12'
+      - torch==2.13.0

@@ -1,0 +1,70 @@
+"""Decides whether a job that Slurm ended is tried again, and with how much more memory."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from clinrepro.checkpoints import read_header
+from clinrepro.failures import AGAIN, Failure, more_memory
+from clinrepro.jobs import Job, Json
+from clinrepro.planning.graph import last_run
+
+
+def _explain(job: Job, state: str, slurm_log: Path | None) -> Failure:
+    own = Failure.left_by(job)
+    if state == "OUT_OF_MEMORY":
+        return Failure("fault", f"it ran out of memory. {more_memory(job.step)}")
+    if state == "TIMEOUT":
+        return Failure(
+            "stopped",
+            f"it ran out of time. Raise `resources: {{{job.step}: {{runtime: MINUTES}}}}` in the config, "
+            "within `max_hours` of slurm/config.yaml and the partition's limit.",
+        )
+    if own:
+        return own
+    if state in ("CANCELLED", "PREEMPTED"):
+        return Failure("stopped", f"Slurm {state.lower()} it. {AGAIN}")
+    return Failure(
+        "fault",
+        f"it ended as {state} and left no reason. Its node may have failed, or may not see this folder; "
+        f"Slurm's own log is {slurm_log}. If it was short of memory: {more_memory(job.step)}",
+    )
+
+
+@dataclass
+class Attempts:
+    job: Job
+    on_gpu: bool
+    fruitless: int = 0  # in a row
+    setbacks: int = 0  # each doubles the memory
+    _record: Job | None = None
+    _checkpoint: Json | None = None
+
+    def _refresh(self) -> None:
+        """Listing a folder makes NFS drop what it remembers of files that were not there."""
+        folder = self.job.output("record").parent
+        folder.mkdir(parents=True, exist_ok=True)
+        list(folder.iterdir())
+
+    def begin(self) -> None:
+        self._refresh()
+        self._record, self._checkpoint = last_run(self.job), read_header(self.job.checkpoint_file)
+        self.job.failure_file.unlink(missing_ok=True)
+
+    def finished_anyway(self) -> bool:
+        """A job can be ended in the seconds between writing its record and leaving its node."""
+        self._refresh()
+        return last_run(self.job) not in (None, self._record)
+
+    def fail(self, state: str, slurm_log: Path | None) -> Failure:
+        failure = _explain(self.job, state, slurm_log)
+        failure.save(self.job)
+        return failure
+
+    def should_retry(self, retries: int) -> bool:
+        """An attempt that saved progress uses up no retry, so a run can take any number of allocations."""
+        failure = Failure.left_by(self.job)
+        kind = failure.kind if failure else "fault"
+        advanced = read_header(self.job.checkpoint_file) not in ({}, self._checkpoint)
+        self.fruitless = 0 if advanced else self.fruitless + 1
+        self.setbacks += not (advanced and kind == "stopped")
+        return kind != "refused" and retries > 0 and self.fruitless <= retries

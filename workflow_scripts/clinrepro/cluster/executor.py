@@ -1,0 +1,161 @@
+"""The Slurm plugin's executor, changed where a long run on an unknown cluster needs it.
+
+The plugin alone waits for ever on a job that was pre-empted, cancelled ("CANCELLED by 1000" in sacct) or
+forgotten by Slurm; guesses an account, and refuses any without an accounting database; fails jobs at the
+site's submit limit, and leaves those over its time limit in the queue; and gives every failure the same
+retries.
+"""
+
+import asyncio
+import os
+import shlex
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import snakemake_executor_plugin_slurm as plugin
+
+from clinrepro.cluster import slurm, tickets
+from clinrepro.cluster.attempts import Attempts
+from clinrepro.cluster.site import Site
+from clinrepro.errors import UserError
+from clinrepro.failures import Failure
+
+LONGEST_PAUSE_SECONDS = 60
+# A job that waits for such a reason will wait until somebody changes something.
+HOPELESS = ("PerJob", "PartitionTimeLimit", "PartitionConfig", "BadConstraints", "Invalid", "held")
+
+
+class Executor(plugin.Executor):  # type: ignore[misc]
+    _name: str
+    _site: Site
+    _attempts_of: Callable[[Any], Attempts]
+
+    def __init__(self, workflow: Any, logger: Any) -> None:
+        self._changed = time.monotonic()
+        self._waiting: deque[Any] = deque()  # for room under the site's submit limit
+        self._said: set[str] = set()
+        super().__init__(workflow, logger)
+        os.environ[tickets.VARIABLE] = self.tmpdir
+
+    @property
+    def run_uuid(self) -> str:
+        """Every job's name in Slurm. It is the claim's, by which a later call can find them."""
+        return self._name
+
+    @run_uuid.setter
+    def run_uuid(self, random_name: str) -> None:
+        pass
+
+    def _say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self.logger.warning(f"clinrepro: {text}")
+
+    def get_account_arg(self, job: Any) -> Iterator[str]:
+        account = job.resources.get("slurm_account")
+        yield f" -A {shlex.quote(str(account))}" if account else ""
+
+    def get_partition_arg(self, job: Any) -> str:
+        """With none named, the site's own rules choose."""
+        is_chosen = job.resources.get("slurm_partition") or self._partitions
+        return super().get_partition_arg(job) if is_chosen else ""
+
+    def run_job_pre(self, job: Any) -> None:
+        super().run_job_pre(job)
+        self._attempts_of(job).begin()
+        tickets.issue(job)
+        self._changed = time.monotonic()
+
+    def report_job_error(self, job_info: Any, msg: str | None = None, **details: Any) -> None:
+        if job_info.external_jobid is None:
+            reason = " ".join(str(msg).partition("sbatch call:")[0].split())
+            if "MaxSubmit" in reason:
+                self._say_once("the site limits how many jobs you may queue, so the rest wait their turn.")
+                self._waiting.append(job_info.job)
+                return
+            remedy = "Check slurm/config.yaml and the config's `resources`."
+            Failure("fault", f"{reason} {remedy}").save(self._attempts_of(job_info.job).job)
+        super().report_job_error(job_info, msg, **details)
+
+    def _submit_waiting(self) -> None:
+        while count := len(self._waiting):
+            self.run_job(self._waiting.popleft())
+            if len(self._waiting) >= count:
+                return
+
+    def _ask_for_less_time(self, submitted: Any) -> bool:
+        job, refused = submitted.job, submitted.job.resources.runtime
+        minutes = self._site.shorten(self._attempts_of(job).on_gpu, refused)
+        job.attempt = job.attempt  # has Snakemake work out its resources again
+        if job.resources.runtime == refused:
+            return False
+        self._say_once(f"the site allows less than {refused} minutes, so jobs ask for {minutes} at most.")
+        with suppress(slurm.SlurmError):  # it cannot start, and is cancelled by name at the end
+            slurm.cancel_job(submitted.external_jobid)
+        self._waiting.append(job)
+        self._changed = time.monotonic()
+        return True
+
+    def _conclude(self, submitted: Any, state: str) -> None:
+        attempts, log = self._attempts_of(submitted.job), submitted.aux["slurm_logfile"]
+        self._changed = time.monotonic()
+        if state == "COMPLETED" or attempts.finished_anyway():
+            if not self.workflow.executor_settings.keep_successful_logs:
+                log.unlink(missing_ok=True)
+            self.report_job_success(submitted)
+        else:
+            failure = attempts.fail(state, log)
+            message = f"Slurm job {submitted.external_jobid} ended as {state}: {failure.reason} "
+            self.report_job_error(submitted, message, aux_logs=[str(log)])
+
+    async def check_active_jobs(self, active_jobs: list[Any]) -> AsyncIterator[Any]:
+        try:
+            states = slurm.states(self.run_uuid) if active_jobs else {}
+        except slurm.SlurmError as error:
+            self._say_once(f"Slurm does not answer, and will be asked until it does: {error}")
+            states = {submitted.external_jobid: ("", "") for submitted in active_jobs}
+        for submitted in active_jobs:
+            state, reason = states.get(submitted.external_jobid, ("FORGOTTEN", ""))
+            if state in slurm.ENDED or state == "FORGOTTEN":
+                self._conclude(submitted, state)
+                continue
+            if state == "PENDING" and "MaxWall" in reason and self._ask_for_less_time(submitted):
+                continue
+            if state == "PENDING" and any(word in reason for word in HOPELESS):
+                self._say_once(f"Slurm job {submitted.external_jobid} may never start: {reason}.")
+            yield submitted
+        self._submit_waiting()
+
+    async def sleep(self) -> None:
+        """Ask often while jobs come and go, and once a minute while they train."""
+        began, shortest = time.monotonic(), self.workflow.executor_settings.init_seconds_before_status_checks
+        while self.wait:
+            pause = min((time.monotonic() - self._changed) / 10, LONGEST_PAUSE_SECONDS)
+            if time.monotonic() - began >= max(pause, shortest):
+                return
+            await asyncio.sleep(0.5)
+
+    def handle_job_error(self, job: Any) -> None:
+        """Snakemake reads the rule's number of retries right after this."""
+        super().handle_job_error(job)
+        again = self._attempts_of(job).should_retry(self.workflow.execution_settings.retries)
+        job.rule.restart_times = job.attempt if again else 0
+
+    def cancel(self) -> None:
+        self.shutdown()
+
+    def shutdown(self) -> None:
+        """By name, which also reaches the jobs that were just being submitted."""
+        super().shutdown()
+        slurm.cancel(self.run_uuid)
+
+
+def install(workflow: Any, name: str, site: Site, attempts_of: Callable[[Any], Attempts]) -> None:
+    """Snakemake takes the class from the plugin, and makes the instance itself."""
+    if workflow.group_settings.overwrite_groups or workflow.executor_settings.array_jobs:
+        raise UserError("jobs cannot be grouped or run as arrays, since each resumes on its own.")
+    bound = {"_name": name, "_site": site, "_attempts_of": staticmethod(attempts_of)}
+    workflow.executor_plugin.executor = type(Executor.__name__, (Executor,), bound)

@@ -1,0 +1,100 @@
+"""What a job will need, from the size of its input. docs/performance.md has the measurements behind it.
+
+Too little costs only a retry, which asks for twice as much and goes on from the last checkpoint.
+"""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from clinrepro.jobs import Job
+from clinrepro.planning.graph import Graph, last_run
+from clinrepro.planning.modules import declared
+from clinrepro.planning.plan import Plan
+from clinrepro.training.options import TrainingOptions
+
+BASE_MB, BASE_MINUTES = 2000, 15  # with the two Snakemakes beside a queued job, and a slow disk's imports
+PER_INPUT_MB = {  # memory in MB, and seconds
+    "generate_hospital": (0.2, 0.5),
+    "read_source": (0.2, 0.1),
+    "split_cohort": (2, 0.5),
+    "clean_notes": (12, 1),
+    "build_vocabulary": (5, 0.2),
+    "fit_embedding": (5, 0.6),  # seconds an epoch
+    "build_dataset": (200, 2),
+    "score": (8, 0.5),
+}
+TOKENS_PER_SECOND = {"gpu": 300_000, "cpu": 5000}  # a slow model's, in training
+LINEAR_TOKENS_PER_SECOND = 1_000_000  # for one code
+SMALL_SOURCES_MB = 50
+ALWAYS_LOCAL = ("download_splits", "track", "tabulate", "deliver")  # these need the network or the database
+
+
+@dataclass(frozen=True)
+class Demand:
+    mem_mb: int
+    runtime: int  # minutes
+    threads: int = 1
+    gpu: bool = False
+
+
+def is_neural(job: Job) -> bool:
+    if job.step != "train":
+        return False
+    return issubclass(declared(f"clinrepro.models.{job.settings['module']}", "Options"), TrainingOptions)
+
+
+def _unpacked_mb(files: list[str]) -> float:
+    paths = (path for path in map(Path, set(files)) if path.is_file())
+    return sum(path.stat().st_size * (4 if path.suffix == ".gz" else 1) for path in paths) / 1e6
+
+
+def _input_mb(job: Job, graph: Graph) -> float:
+    """What does not exist yet, as in a dry run, counts as nothing."""
+    if job.step == "generate_hospital":  # of its output
+        return float(job.settings["patients"]) * (0.08 if job.settings["notes"] == "real" else 0.004)
+    if job.step == "read_source":
+        return _unpacked_mb(list(job.files.values()))
+    return _unpacked_mb([path for need in job.needs.values() for path in graph.jobs[need].outputs.values()])
+
+
+def _training(job: Job, graph: Graph, gpu: bool, is_queued: bool) -> Demand:
+    dataset, cleaned = (last_run(graph.jobs[job.needs[role]]) for role in ("dataset", "cleaned"))
+    sizes, options = dataset.results if dataset else {}, job.settings["options"]
+    notes, codes = sum(sizes.get(split, 0) for split in ("train", "dev", "test")), sizes.get("codes", 0)
+    length = cleaned.results["tokens"] / cleaned.results["notes"] if cleaned else 0
+    length = min(length, options["max_tokens"] or math.inf)
+    tokens = notes * length
+    mem_mb = BASE_MB + 4 * _input_mb(job, graph) + 4 * notes * codes / 1e6
+    if is_neural(job):
+        seconds = options["epochs"] * tokens / TOKENS_PER_SECOND["gpu" if gpu else "cpu"]
+        threads = 4 if is_queued and not gpu and seconds > 3600 else 1
+        # On a GPU, CUDA's libraries; on a CPU, a batch's activations and its attention over the codes.
+        mem_mb += 4000 if gpu else options["batch_size"] * length * (0.06 + 16 * codes / 1e6)
+    else:
+        seconds = codes * tokens / LINEAR_TOKENS_PER_SECOND
+        threads = min(8, 1 + int(seconds / 600)) if is_queued else 1
+        mem_mb += (threads - 1) * 250 + (60 + 40 * threads) * tokens / 1e6 + codes
+    return Demand(math.ceil(mem_mb), BASE_MINUTES + math.ceil(seconds / threads / 60), threads, gpu)
+
+
+def estimate(job: Job, graph: Graph, gpu: bool, is_queued: bool) -> Demand:
+    """On one machine each job has one thread, and jobs run side by side."""
+    if job.step == "train":
+        return _training(job, graph, gpu, is_queued)
+    size, (memory, seconds) = _input_mb(job, graph), PER_INPUT_MB.get(job.step, (0, 0))
+    seconds *= size * job.settings.get("epochs", 1)
+    return Demand(BASE_MB + math.ceil(memory * size), BASE_MINUTES + math.ceil(seconds / 60))
+
+
+def is_light(step: str, plan: Plan) -> bool:
+    """Whether a rule's jobs take seconds, and so run beside Snakemake instead of waiting in a queue."""
+    graph = plan.graph
+    if step in (*ALWAYS_LOCAL, "train", "fit_embedding"):
+        return step in ALWAYS_LOCAL
+    sources = graph.of("generate_hospital") or graph.of("read_source")
+    if sum(_input_mb(job, graph) for job in sources) < SMALL_SOURCES_MB:
+        return True
+    if step == "score":
+        return all((job.settings["top_codes"] or math.inf) <= 200 for job in graph.of("build_dataset"))
+    return step == "build_dataset"

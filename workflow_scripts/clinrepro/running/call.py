@@ -1,0 +1,124 @@
+"""One call of Snakemake: where its jobs run, and what each of them gets there."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from clinrepro.cluster.attempts import Attempts
+from clinrepro.cluster.site import Site, SiteSettings, take_settings
+from clinrepro.config.schema import Resources
+from clinrepro.errors import plain_errors
+from clinrepro.jobs import Job, write_json
+from clinrepro.planning.demands import estimate, is_neural
+from clinrepro.planning.layout import OUTPUTS, PRIVATE, SERVER
+from clinrepro.planning.modules import PACKAGE
+from clinrepro.planning.plan import Plan
+from clinrepro.running.takeover import claim, take_over
+
+
+@cache
+def _has_local_gpu() -> bool:
+    if not shutil.which("nvidia-smi") or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return False
+    return b"GPU 0:" in subprocess.run(["nvidia-smi", "--list-gpus"], capture_output=True).stdout
+
+
+class Call:
+    def __init__(self, plan: Plan, workflow: Any) -> None:
+        self.plan, self._workflow, self._has_begun = plan, workflow, False
+        defaults = workflow.resource_settings.default_resources
+        # A dry run hides its executor, so there a cluster shows in the site settings.
+        self._on_cluster = bool(SiteSettings.model_fields.keys() & set(defaults or ()))
+        self._site = Site(*take_settings(defaults if self._on_cluster else None))
+        self._attempts: dict[str, Attempts] = {}  # by record
+
+    def job(self, step: str, wildcards: Mapping[str, str]) -> Job:
+        record = OUTPUTS[step]["record"].format_map(dict(wildcards.items()))
+        if record not in self.plan.graph.jobs:
+            raise SystemExit(f"clinrepro: nothing in the config calls for {record}.")
+        return self.plan.graph.jobs[record]
+
+    def target(self, name: str) -> Callable[[object], list[str]]:
+        """An input function, so that a table which cannot be built is refused only when asked for."""
+
+        def files(wildcards: object) -> list[str]:
+            self.begin()
+            with plain_errors():
+                return self.plan.target_files(name)
+
+        return files
+
+    def failed_jobs(self) -> list[Job]:
+        return [self.job(job.rule.name, job.wildcards) for job in self._workflow.scheduler.failed]
+
+    def begin(self) -> None:
+        """Input functions call this: no hook lies between choosing an executor and looking at the files."""
+        workflow, plugin = self._workflow, self._workflow.executor_plugin
+        if self._has_begun or not (workflow.is_main_process and plugin) or workflow.dryrun or workflow.touch:
+            return
+        self._has_begun, self._on_cluster = True, workflow.non_local_exec
+        with plain_errors():
+            if take_over():
+                for lock in workflow.persistence.path.glob("locks/*.lock"):  # as `--unlock` does
+                    lock.unlink()
+            name = claim(on_slurm=plugin.name == "slurm")
+            write_json(SERVER, self.plan.config.tracking.model_dump())
+            if plugin.name == "slurm":
+                self._use_slurm(name)
+
+    def _use_slurm(self, name: str) -> None:
+        from clinrepro.cluster.executor import install  # with the plugin, which asks Slurm as it is imported
+
+        needs_gpus = any(map(is_neural, self.plan.graph.of("train")))
+        is_demo = self.plan.config.chosen_scale == "demo"
+        for line in self._site.survey(self._workflow.executor_settings, needs_gpus, may_do_without=is_demo):
+            print(f"clinrepro: {line}", file=sys.stderr)
+        install(self._workflow, name, self._site, self._attempts_at)
+
+    def _attempts_at(self, queued: Any) -> Attempts:
+        job = self.job(queued.rule.name, queued.wildcards)
+        return self._attempts.setdefault(job.outputs["record"], Attempts(job, self._gets_gpu(job)))
+
+    def _gets_gpu(self, job: Job) -> bool:
+        return is_neural(job) and (self._site.has_gpus if self._on_cluster else _has_local_gpu())
+
+    def gpu_use(self, job: Job) -> str:
+        if self._gets_gpu(job):
+            return "required" if self.plan.config.chosen_scale == "paper" else "if_usable"
+        # On a shared node, a GPU that the job can see is somebody else's.
+        return "never" if self._on_cluster else "if_usable"
+
+    def resources(self, job: Job, attempt: int, is_local: bool) -> Mapping[str, str | int | None]:
+        is_queued = self._on_cluster and not is_local
+        demand = estimate(job, self.plan.graph, self._gets_gpu(job), is_queued)
+        chosen = self.plan.config.resources.get(job.step, Resources())
+        demand = replace(demand, **chosen.model_dump(exclude_none=True))
+        attempts = self._attempts.get(job.outputs["record"])
+        demand = replace(
+            demand,
+            mem_mb=demand.mem_mb * 2 ** (attempts.setbacks if attempts else attempt - 1),
+            runtime=demand.runtime * 2 ** (attempt - 1),
+        )
+        if is_queued:
+            return self._site.resources(demand)
+        # profiles/default caps how many runs share the GPU.
+        return {"threads": demand.threads, "mem_mb": demand.mem_mb, "local_gpu_jobs": int(demand.gpu)}
+
+    @cached_property
+    def python(self) -> str:
+        if "CONDA" not in {method.name for method in self._workflow.deployment_settings.deployment_method}:
+            return shlex.quote(sys.executable)
+        # The conda environment gets this package through a link, since its folder may hold other libraries.
+        link = Path(PRIVATE, "python_path", PACKAGE.name)
+        if link.resolve() != PACKAGE.resolve():
+            link.parent.mkdir(exist_ok=True)
+            link.unlink(missing_ok=True)
+            link.symlink_to(PACKAGE)
+        return f"env PYTHONPATH={link.parent} PYTHONNOUSERSITE=1 python"

@@ -1,0 +1,73 @@
+"""What the workflow says as it starts and ends."""
+
+from pathlib import Path
+
+from clinrepro.failures import Failure, more_memory
+from clinrepro.jobs import Job
+from clinrepro.planning.graph import is_outdated, last_run
+from clinrepro.planning.layout import DATABASE, OUTPUTS, PRIVATE, TABLES, log_of
+from clinrepro.planning.plan import TARGETS, Plan
+
+
+def opening(plan: Plan) -> str:
+    lines = [f"clinrepro: scale {plan.config.chosen_scale}, protocol {plan.config.protocol}"]
+    lines += [f"  source {name}: {source.inspection.description}" for name, source in plan.sources.items()]
+    lines.append(f"  targets: {', '.join([*TARGETS, *plan.tables])}")
+    lines += [f"  table {name} is not built: {reason}" for name, reason in plan.unbuilt.items()]
+    return "\n".join(lines)
+
+
+def closing(plan: Plan) -> str:
+    """Where things are."""
+    lines = [""]
+    for job in plan.graph.of("read_source"):
+        if (last := last_run(job)) and not is_outdated(job):
+            counts = ", ".join(
+                f"{name.replace('_', ' ')} {count:,}" for name, count in last.results.items() if count
+            )
+            lines.append(f"Read {job.names['source']} {job.names['part']}: {counts or 'none'}")
+    for job in plan.graph.of("train"):
+        if (last := last_run(job)) and (size := last.results["summary"].get("micro_batch_size_that_fit")):
+            lines.append(f"Short of GPU memory, {job.title} took each batch in pieces of {size}.")
+    tables = [job for job in plan.graph.of("tabulate") if last_run(job) and not is_outdated(job)]
+    lines += [""] + [f"Table    {job.outputs['md']}  (also .csv and .tex; fit to share)" for job in tables]
+    current = {job.names["table"] for job in tables}
+    for path in sorted(Path(TABLES).glob("*.md")):
+        if path.stem not in current:
+            why = "out of date: run `all`" if path.stem in plan.tables else "not from this config"
+            lines.append(f"Earlier  {path}  ({why})")
+    if Path(DATABASE).exists():
+        lines.append(f"MLflow   {DATABASE}  (browse it with: clinrepro ui)")
+    lines.append(f"Private  {PRIVATE}/  (extracts, weights, predictions and logs; never share it)")
+    deliveries = [last for last in map(last_run, plan.graph.of("deliver")) if last]
+    if deliveries:  # each one sends everything, so the latest tells
+        if reason := max(deliveries, key=lambda job: job.usage["started"]).results.get("try_again"):
+            lines.append(f"\nNOT DELIVERED: {reason}\nNothing is lost. The next call sends what is missing.")
+        else:
+            lines.append(f"Sent to  {plan.config.tracking.uri}")
+    return "\n".join(lines)
+
+
+def after_failure(plan: Plan, failed: list[Job]) -> str:
+    """Each failed job's reason, which Snakemake's own report would bury, and what became of the tables."""
+    lines = [""]
+    for job in sorted(failed, key=lambda job: job.title):
+        killed = Failure("fault", f"it was killed, perhaps for lack of memory. {more_memory(job.step)}")
+        lines.append((Failure.left_by(job) or killed).message(job, log_of(job.step).format_map(job.names)))
+    records = {job.outputs["record"] for job in failed}
+    for table in plan.graph.of("tabulate"):
+        name = table.names["table"]
+        causes = [job for job in plan.graph.lineage(table) if job.outputs["record"] in records]
+        if models := sorted({job.names["model"] for job in causes if "model" in job.names}):
+            lines.append(
+                f"Table {name} is not built, since it would lack {', '.join(models)}. Finished runs are "
+                "kept. Mend the cause or take those out of the table's `models`, and run again."
+            )
+        # An earlier config's table, or one whose runs are gone, must not pass for this one's.
+        if (causes and last_run(table)) or is_outdated(table):
+            for output in OUTPUTS["tabulate"]:
+                table.output(output).unlink(missing_ok=True)
+            lines.append(f"Table {name} was out of date and is removed. MLflow keeps a copy.")
+        elif last_run(table):
+            lines.append(f"Table    {table.outputs['md']}  (complete)")
+    return "\n".join([*lines, ""])

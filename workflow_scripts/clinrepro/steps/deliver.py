@@ -1,0 +1,14 @@
+"""Send every run and table to the lab's MLflow server. If it is down, the workflow's next call does."""
+
+from clinrepro.jobs import Job, Json
+from clinrepro.tracking.folders import Importer
+from clinrepro.tracking.server import Undelivered, open_server
+
+
+def deliver(job: Job) -> Json:
+    try:
+        with open_server(job.settings["uri"], job.settings["prefix"]) as store:
+            Importer().run(store)
+    except Undelivered as error:
+        return {"try_again": str(error)}
+    return {}
