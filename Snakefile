@@ -3,14 +3,35 @@
 # Targets: all, extract, prepare, and each table's name. The logic is in workflow_scripts/clinrepro, and
 # each rule's files are listed in its planning/layout.py.
 
-import os
+import sys
 from pathlib import Path
 
-from clinrepro.cluster import tickets
+from clinrepro.config.files import check_files
+from clinrepro.errors import plain_errors
+from clinrepro.planning.plan import Plan
+from clinrepro.running import messages
+from clinrepro.running.call import Call
 from clinrepro.running.rule import every_step
 from clinrepro.settings import NAME_PATTERN
 
+DEFAULT_CONFIG = Path("config/config.yaml")
 ENVIRONMENT = str(Path(workflow.basedir, "envs", "conda.yaml"))  # only under `--sdm conda`
+
+# A --configfile stands alone. Merged with the default one, it would inherit that file's sources.
+if not workflow.overwrite_configfiles and DEFAULT_CONFIG.exists():
+    with plain_errors():
+        check_files([DEFAULT_CONFIG])
+
+    configfile: str(DEFAULT_CONFIG)
+
+
+with plain_errors():
+    check_files(workflow.overwrite_configfiles or [])
+    plan = Plan(config)
+    call = Call(plan, workflow)
+steps = every_step(call)
+if workflow.is_main_process:
+    print(messages.opening(plan), file=sys.stderr)
 
 
 wildcard_constraints:
@@ -26,25 +47,25 @@ wildcard_constraints:
     seed=r"\d+",
 
 
-if workflow.remote_exec and tickets.VARIABLE in os.environ:
-    steps = every_step(tickets.TicketRule)  # a queued job runs as it was planned
-
-else:
-
-    include: "rules/plan.smk"
-
-    rule all:
-        """Every table."""
-        input:
-            call.target("all"),
-        localrule: True
-        message:
-            "Done"
-
-    include: "rules/targets.smk"
+rule all:
+    """Every table."""
+    input:
+        call.target("all"),
+    localrule: True
+    message:
+        "Done"
 
 
+include: "rules/targets.smk"
 include: "rules/sources.smk"
 include: "rules/text.smk"
 include: "rules/runs.smk"
 include: "rules/tables.smk"
+
+
+onsuccess:
+    print(messages.closing(plan), file=sys.stderr)
+
+
+onerror:
+    print(messages.after_failure(plan, call.failed_jobs()), file=sys.stderr)

@@ -17,5 +17,3 @@ retries: 3        # in a row, of attempts that saved no progress
 latency-wait: 90  # seconds for a shared disk to show a job's files
 slurm-init-seconds-before-status-checks: 5  # the shortest pause between calls of squeue
 slurm-status-command: squeue
-slurm-pass-command-as-script: true  # so that no shell expands a value given with --config
-keep-incomplete: true  # or a job that is ended just after it finishes would lose its weights

@@ -32,7 +32,8 @@ SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/slurmd.pid
 SlurmctldLogFile={folder}/slurmctld.log
 SlurmdLogFile={folder}/slurmd.log
-ProctrackType=proctrack/linuxproc
+# Like cgroups on a real cluster, and unlike linuxproc, this kills all of a job when its first process ends.
+ProctrackType=proctrack/pgid
 TaskPlugin=task/none
 MpiDefault=none
 MailProg=/bin/true
@@ -46,6 +47,8 @@ GresTypes=gpu
 PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
 NodeName={host} NodeAddr=127.0.0.1 CPUs=16 RealMemory=128000 Gres=gpu:small:2,gpu:big-80gb:2
+"""
+PARTITIONS = """
 PartitionName=cpu Nodes=ALL Default=YES
 PartitionName=all Nodes=ALL MaxTime=2-00:00:00
 PartitionName=brief Nodes=ALL MaxTime=1
@@ -75,7 +78,7 @@ StorageUser=root
 START = """
 ip link set lo up
 ip addr add 127.0.0.2/8 dev lo  # with one address alone, Slurm resolves none
-mount --bind "$PWD" /etc/slurm  # the plugin's job step drops SLURM_CONF
+mount --bind "$PWD" /etc/slurm
 mkdir state spool
 for i in 0 1 2 3; do mknod gpu$i c 1 3; done
 mungekey --create --keyfile=munge.key
@@ -121,7 +124,7 @@ class Cluster:
 
 
 @contextmanager
-def running_cluster(accounting=False):
+def running_cluster(accounting=False, partitions=PARTITIONS):
     if missing := [name for name in PROGRAMS + ACCOUNTING_PROGRAMS * accounting if not shutil.which(name)]:
         pytest.skip(f"no Slurm to test on: {', '.join(missing)} not found (see docs/development.md)")
     if os.geteuid() or subprocess.run(["unshare", *NAMESPACES, "true"], capture_output=True).returncode:
@@ -129,7 +132,7 @@ def running_cluster(accounting=False):
     with tempfile.TemporaryDirectory(prefix="slurm") as name:  # a socket's path must be short
         folder = Path(name)
         files = {
-            "slurm.conf": SLURM_CONF + ACCOUNTING_CONF * accounting,
+            "slurm.conf": SLURM_CONF + partitions + ACCOUNTING_CONF * accounting,
             "gres.conf": GRES_CONF,
         } | ({"slurmdbd.conf": SLURMDBD_CONF} if accounting else {})
         for file, text in files.items():

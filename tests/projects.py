@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -98,7 +99,14 @@ class Project:
         }
         with tempfile.NamedTemporaryFile(dir=self.folder, prefix="console", delete=False) as console:
             process = subprocess.Popen(
-                [*self.prefix, *command], cwd=self.folder, env=environment, stdout=console, stderr=console
+                [*self.prefix, *command],
+                cwd=self.folder,
+                env=environment,
+                stdout=console,
+                stderr=console,
+                preexec_fn=lambda: signal.signal(
+                    signal.SIGINT, signal.SIG_DFL
+                ),  # a background shell ignores it
             )
         process.console = Path(console.name)
         return process

@@ -1,7 +1,6 @@
 """A trainer that is stopped anywhere goes on as if it had not been."""
 
 import itertools
-import signal
 from contextlib import suppress
 
 import pytest
@@ -13,13 +12,6 @@ from clinrepro.errors import Stopped, UserError
 from small_models import NEURAL, small_trainer
 
 HOUR = 3600
-
-
-@pytest.fixture(autouse=True)
-def _restore_sigterm():
-    handler = signal.getsignal(signal.SIGTERM)
-    yield
-    signal.signal(signal.SIGTERM, handler)
 
 
 def at_call(owner, method, number, act):
@@ -38,7 +30,7 @@ def fit_in_many_attempts(make, path, where, number):
     for attempt in range(200):
         trainer, checkpoint = make(), Checkpoint(path, "key", HOUR)
         torch.manual_seed(attempt)
-        at_call(trainer if where == "step" else trainer.task, where, number, checkpoint.on_sigterm)
+        at_call(trainer if where == "step" else trainer.task, where, number, checkpoint.stop)
         with suppress(Stopped):
             trainer.fit(0, checkpoint)
             return trainer, checkpoint.usage["attempts"]
@@ -104,7 +96,7 @@ def saved_steps(path):
 
 def stopped_after_three_steps(path):
     trainer, checkpoint = small_trainer("caml", torch.device("cpu")), Checkpoint(path, "key", HOUR)
-    at_call(trainer, "step", 3, checkpoint.on_sigterm)
+    at_call(trainer, "step", 3, checkpoint.stop)
     with pytest.raises(Stopped):
         trainer.fit(0, checkpoint)
 

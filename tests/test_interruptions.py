@@ -1,11 +1,13 @@
 """Real signals to real jobs, and to Snakemake, on one machine."""
 
+import itertools
 import json
 import os
 import re
 import shutil
 import signal
 import sys
+from contextlib import contextmanager
 
 import numpy as np
 import psutil
@@ -89,6 +91,17 @@ def test_a_checkpoint_is_not_used_after_a_change(project, change):
     assert "Resuming" not in project.log(RUN)
 
 
+def test_new_code_does_not_silently_discard_hours_of_an_unfinished_run(project):
+    interrupt(project)
+    progress = read_json(path := project.run_file(RUN, "train.progress"))
+    path.write_text(json.dumps(progress | {"usage": {"seconds": 7200}}))
+    project.edit("training/loop.py", "[seed, epoch]", "[epoch, seed]")
+
+    refusal = project.snakemake(fails=True)
+
+    assert f"can resume:\n  results/private/runs/notes_top50_demo/{RUN}  (2.0 h)" in refusal
+
+
 def test_a_job_refuses_code_that_changed_while_it_waited(project):
     command = next(words for words in project.commands() if "train" in words)
     project.edit("models/bigru.py", "import torch", "import torch, os")
@@ -151,21 +164,19 @@ def test_linear_models_and_cbow_resume_too(here, monkeypatch, capsys, model, ste
     config = CONFIG | {"tables": {"mine": {"like": "transicd", "models": [model]}}}
     (done,) = run_steps(config, step)
     expected = done.output(output).read_bytes()
-    (job,), changing, handler = (
-        Plan(config).graph.of(step),
-        Checkpoint.changing,
-        signal.getsignal(signal.SIGTERM),
-    )
+    (job,), changing = Plan(config).graph.of(step), Checkpoint.changing
 
-    def stop_after_the_second_change(checkpoint):
-        checkpoint.entered = getattr(checkpoint, "entered", 0) + 1
-        checkpoint._must_stop = checkpoint.entered == 2
-        return changing(checkpoint)
+    @contextmanager
+    def with_sigterm_in_the_second(checkpoint):
+        with changing(checkpoint):
+            if next(changes) == 2:
+                signal.raise_signal(signal.SIGTERM)
+            yield
 
-    with monkeypatch.context() as patch, pytest.raises(Stopped):  # noqa: PT012
-        patch.setattr(Checkpoint, "changing", stop_after_the_second_change)
+    changes = itertools.count(1)
+    monkeypatch.setattr(Checkpoint, "changing", with_sigterm_in_the_second)
+    with pytest.raises(Stopped):
         run(job)
-    signal.signal(signal.SIGTERM, handler)
     run(job)
 
     assert re.search(r"Resuming after \w+ 2\.", capsys.readouterr().out)

@@ -62,7 +62,9 @@ def assert_as_if_never_interrupted(project, local):
 
 
 def test_the_profile_as_shipped_gives_the_local_table_and_gpus_to_neural_runs_alone(cluster, local, tmp_path):
-    project = Project.create(tmp_path, CONFIG | {"resources": {"fit_embedding": {"threads": 2}}})
+    tmp_path = tmp_path / "it's$HOME"
+    tmp_path.mkdir()
+    project = Project.create(tmp_path, CONFIG | {"resources": {"fit_embedding": {"threads": 3}}})
     project.prefix = cluster.prefix(tmp_path)
     workflow = project.start(COMMAND)
     wait_for(lambda: cluster.jobs(tmp_path) or workflow.poll() is not None)
@@ -71,7 +73,7 @@ def test_the_profile_as_shipped_gives_the_local_table_and_gpus_to_neural_runs_al
 
     jobs = {job["Comment"].replace("_wildcards_notes", ""): job for job in cluster.jobs(tmp_path)}
     assert {name: (job.get("TresPerNode"), job["NumCPUs"]) for name, job in jobs.items()} == {
-        "rule_fit_embedding_caml_min3_length1_cbow_32d_20epochs": (None, "2"),
+        "rule_fit_embedding_caml_min3_length1_cbow_32d_20epochs": (None, "3"),
         "rule_train_top50_demo_sparse_lr_0": (None, "1"),
         "rule_train_top50_demo_sparse_lr_1": (None, "1"),
         "rule_train_top50_demo_held_0": ("gres:gpu:1", "1"),
@@ -79,7 +81,7 @@ def test_the_profile_as_shipped_gives_the_local_table_and_gpus_to_neural_runs_al
     }
     assert column(cluster.jobs(tmp_path), "JobState") == ["COMPLETED"] * 5
     assert re.search(r"CUDA_VISIBLE_DEVICES=\d OMP_NUM_THREADS=1\n", project.log("held/seed0"))
-    assert "OMP_NUM_THREADS=2" in next(tmp_path.glob("results/private/logs/fit_embedding*")).read_text()
+    assert "OMP_NUM_THREADS=3" in next(tmp_path.glob("results/private/logs/fit_embedding*")).read_text()
     assert_as_if_never_interrupted(project, local)
 
 
@@ -133,6 +135,24 @@ def test_site_settings_apply_and_preempted_or_killed_jobs_come_back_with_more(cl
     assert re.search("CUDA_VISIBLE_DEVICES=[23] ", project.log("held/seed0"))
     assert "Resuming after step 9" in project.log("held/seed0")
     assert_as_if_never_interrupted(project, local)
+
+
+def test_a_job_saves_on_the_warning_before_its_limit_and_a_users_own_rule_runs(cluster, local, tmp_path):
+    project = untrained(local, cluster, tmp_path)
+    project.configure("tables.mine.seeds", 1)
+    with (project.folder / "Snakefile").open("a") as file:
+        file.write('\n\nrule own:\n    output: "own.txt"\n    shell: "echo $SLURM_JOB_ID > {output}"\n')
+    project.hold(0)
+
+    workflow = project.start([*COMMAND, "own", "--until", "train", "own"])
+    cluster.call("scontrol", "update", f"job={project.held(0)['job']}", "TimeLimit=2")
+    project.finish(workflow)
+
+    assert column(attempts(cluster, project, "held_0"), "JobState") == ["FAILED", "COMPLETED"]
+    assert "Resuming after step 9" in project.log("held/seed0")
+    assert [(project.folder / "own.txt").read_text().strip()] == column(
+        attempts(cluster, project, "own"), "JobId"
+    )
 
 
 def test_killing_snakemake_repeats_no_run_that_finished_meanwhile(cluster, local, tmp_path):
@@ -230,6 +250,21 @@ def test_wrong_site_settings_are_refused_before_anything_is_queued(cluster, loca
     assert words in output
     assert "Traceback" not in output
     assert not cluster.jobs(project.folder)
+
+
+def test_where_the_default_partition_has_no_gpus_the_only_one_that_has_is_chosen(local, tmp_path):
+    partitions = """
+        NodeName=plain NodeAddr=127.0.0.3 CPUs=4 RealMemory=8000
+        PartitionName=cpu Nodes=plain Default=YES
+        PartitionName=cards Nodes={host} MaxTime=12
+    """
+    with running_cluster(partitions=partitions) as cluster:
+        project = untrained(local, cluster, tmp_path)
+        project.configure("tables.mine.seeds", 1)
+
+        assert "GPU jobs go to partition cards" in project.call([*COMMAND, "--until", "train"])
+        (job,) = cluster.jobs(project.folder)
+        assert (job["Partition"], job["TimeLimit"]) == ("cards", "00:12:00")
 
 
 def test_with_an_accounting_database_the_accounts_limits_are_kept(local, tmp_path):

@@ -6,6 +6,7 @@ import os
 os.environ.update(
     MLFLOW_DISABLE_TELEMETRY="true",
     MLFLOW_MODEL_CATALOG_URI="",
+    MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR="false",
     DO_NOT_TRACK="1",
     HF_HUB_DISABLE_TELEMETRY="1",
 )

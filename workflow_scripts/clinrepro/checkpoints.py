@@ -1,17 +1,16 @@
-"""Saves a long job's state by the clock and on SIGTERM, so that a later attempt goes on from there.
+"""Saves a long job's state by the clock and when told to stop, so that a later attempt goes on from there.
 
 A checkpoint is no declared output, since Snakemake deletes those before every attempt.
 """
 
 import json
 import os
-import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
@@ -75,17 +74,15 @@ class Checkpoint:
             self._save()
         self._busy = False
         if self._must_stop:
-            self._stop()
+            self.stop()
 
-    def on_sigterm(self, *_: object) -> None:
+    def stop(self) -> None:
+        """For a signal's handler: save and end the job, now or as soon as the state is whole."""
         self._must_stop = True
         if not self._busy:
-            self._stop()
-
-    def _stop(self) -> NoReturn:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Slurm may send several
-        self._save()
-        raise Stopped
+            self._busy = True
+            self._save()
+            raise Stopped
 
     def _save(self) -> None:
         if self._state is None or self._changes == self._saved_changes:

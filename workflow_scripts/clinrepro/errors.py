@@ -17,7 +17,7 @@ class MachineError(UserError):
 
 
 class Stopped(BaseException):
-    """The job got SIGTERM. No library's `except Exception` may swallow this."""
+    """The job got SIGTERM or Ctrl-C. No library's `except Exception` may swallow this."""
 
 
 @contextmanager

@@ -20,13 +20,13 @@ class Failure:
     reason: str
 
     @classmethod
-    def of(cls, error: BaseException) -> "Failure":
+    def of(cls, error: BaseException, step: str) -> "Failure":
         if isinstance(error, Stopped):
             return cls("stopped", f"it was told to stop. {AGAIN}")
         if isinstance(error, UserError):
             return cls("fault" if isinstance(error, MachineError) else "refused", str(error))
         if isinstance(error, MemoryError):
-            return cls("fault", f"it ran out of memory. {more_memory('RULE')}")
+            return cls("fault", f"it ran out of memory. {more_memory(step)}")
         if isinstance(error, OSError) and error.strerror:
             return cls("fault", f"{error.strerror}. Check the space, quota and permissions of results/.")
         return cls("fault", f"{type(error).__name__}. The traceback at the end of the log says where.")

@@ -1,44 +1,43 @@
 """The Slurm plugin's executor, changed where a long run on an unknown cluster needs it.
 
-The plugin alone waits for ever on a job that was pre-empted, cancelled ("CANCELLED by 1000" in sacct) or
-forgotten by Slurm; guesses an account, and refuses any without an accounting database; fails jobs at the
-site's submit limit, and leaves those over its time limit in the queue; and gives every failure the same
-retries.
+docs/architecture.md lists the changes and their reasons. Rules that a user adds run as the plugin runs them.
 """
 
 import asyncio
-import os
 import shlex
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import snakemake_executor_plugin_slurm as plugin
 
-from clinrepro.cluster import slurm, tickets
+from clinrepro.cluster import slurm
 from clinrepro.cluster.attempts import Attempts
 from clinrepro.cluster.site import Site
 from clinrepro.errors import UserError
 from clinrepro.failures import Failure
 
+AttemptsOf = Callable[[Any], Attempts | None]  # None for a rule that is not ours
+
 LONGEST_PAUSE_SECONDS = 60
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 # A job that waits for such a reason will wait until somebody changes something.
-HOPELESS = ("PerJob", "PartitionTimeLimit", "PartitionConfig", "BadConstraints", "Invalid", "held")
+HOPELESS = ("PerJob", "MaxMem", "PartitionTimeLimit", "PartitionConfig", "BadConstraints", "Invalid", "Held")
 
 
 class Executor(plugin.Executor):  # type: ignore[misc]
     _name: str
     _site: Site
-    _attempts_of: Callable[[Any], Attempts]
+    _attempts_of: AttemptsOf
 
     def __init__(self, workflow: Any, logger: Any) -> None:
         self._changed = time.monotonic()
-        self._waiting: deque[Any] = deque()  # for room under the site's submit limit
+        self._waiting: deque[Any] = deque()  # to be submitted again, as the site's limits allow
         self._said: set[str] = set()
         super().__init__(workflow, logger)
-        os.environ[tickets.VARIABLE] = self.tmpdir
 
     @property
     def run_uuid(self) -> str:
@@ -55,19 +54,36 @@ class Executor(plugin.Executor):  # type: ignore[misc]
             self.logger.warning(f"clinrepro: {text}")
 
     def get_account_arg(self, job: Any) -> Iterator[str]:
-        account = job.resources.get("slurm_account")
+        account = job.resources.get("slurm_account") or self._site.settings.slurm_account
         yield f" -A {shlex.quote(str(account))}" if account else ""
 
     def get_partition_arg(self, job: Any) -> str:
         """With none named, the site's own rules choose."""
-        is_chosen = job.resources.get("slurm_partition") or self._partitions
-        return super().get_partition_arg(job) if is_chosen else ""
+        if self._partitions:
+            return str(super().get_partition_arg(job))
+        partition = job.resources.get("slurm_partition") or self._site.settings.slurm_partition
+        return f" -p {shlex.quote(str(partition))}" if partition else ""
+
+    def format_job_exec(self, job: Any) -> str:
+        """The step is the batch script's one process, since Slurm kills a job as soon as that one ends."""
+        if not self._attempts_of(job):
+            return str(super().format_job_exec(job))
+        threads = max(job.resources.get("cpus_per_task", 0), 0) or job.threads
+        lines = [f"cd {shlex.quote(str(Path.cwd()))} || exit"]
+        lines += [f"export {name}={threads}" for name in THREAD_VARIABLES]
+        if job.conda_env:
+            lines.append(f'export PATH={shlex.quote(str(job.conda_env.address))}/bin:"$PATH"')
+        return "\n".join([*lines, f"exec {job.shellcmd}"])
 
     def run_job_pre(self, job: Any) -> None:
         super().run_job_pre(job)
-        self._attempts_of(job).begin()
-        tickets.issue(job)
         self._changed = time.monotonic()
+        if attempts := self._attempts_of(job):
+            attempts.begin()
+            self.logger.info(
+                f"Attempt {job.attempt} asks for {int(attempts.on_gpu)} GPU, {job.threads} CPU, "
+                f"{job.resources.get('mem_mb', 'the usual')} MB and {job.resources.runtime} minutes."
+            )
 
     def report_job_error(self, job_info: Any, msg: str | None = None, **details: Any) -> None:
         if job_info.external_jobid is None:
@@ -76,8 +92,9 @@ class Executor(plugin.Executor):  # type: ignore[misc]
                 self._say_once("the site limits how many jobs you may queue, so the rest wait their turn.")
                 self._waiting.append(job_info.job)
                 return
-            remedy = "Check slurm/config.yaml and the config's `resources`."
-            Failure("fault", f"{reason} {remedy}").save(self._attempts_of(job_info.job).job)
+            if attempts := self._attempts_of(job_info.job):
+                remedy = "Check slurm/config.yaml and the config's `resources`."
+                Failure("fault", f"{reason} {remedy}").save(attempts.job)
         super().report_job_error(job_info, msg, **details)
 
     def _submit_waiting(self) -> None:
@@ -87,8 +104,10 @@ class Executor(plugin.Executor):  # type: ignore[misc]
                 return
 
     def _ask_for_less_time(self, submitted: Any) -> bool:
-        job, refused = submitted.job, submitted.job.resources.runtime
-        minutes = self._site.shorten(self._attempts_of(job).on_gpu, refused)
+        job, refused = submitted.job, submitted.job.resources.get("runtime")
+        if not (attempts := self._attempts_of(job)):
+            return False
+        minutes = self._site.shorten(attempts.on_gpu, refused)
         job.attempt = job.attempt  # has Snakemake work out its resources again
         if job.resources.runtime == refused:
             return False
@@ -102,13 +121,13 @@ class Executor(plugin.Executor):  # type: ignore[misc]
     def _conclude(self, submitted: Any, state: str) -> None:
         attempts, log = self._attempts_of(submitted.job), submitted.aux["slurm_logfile"]
         self._changed = time.monotonic()
-        if state == "COMPLETED" or attempts.finished_anyway():
+        if state == "COMPLETED" or (attempts and attempts.finished_anyway()):
             if not self.workflow.executor_settings.keep_successful_logs:
                 log.unlink(missing_ok=True)
             self.report_job_success(submitted)
         else:
-            failure = attempts.fail(state, log)
-            message = f"Slurm job {submitted.external_jobid} ended as {state}: {failure.reason} "
+            reason = attempts.fail(state, log).reason if attempts else ""
+            message = f"Slurm job {submitted.external_jobid} ended as {state}: {reason} "
             self.report_job_error(submitted, message, aux_logs=[str(log)])
 
     async def check_active_jobs(self, active_jobs: list[Any]) -> AsyncIterator[Any]:
@@ -124,7 +143,7 @@ class Executor(plugin.Executor):  # type: ignore[misc]
                 continue
             if state == "PENDING" and "MaxWall" in reason and self._ask_for_less_time(submitted):
                 continue
-            if state == "PENDING" and any(word in reason for word in HOPELESS):
+            if state == "PENDING" and any(word.lower() in reason.lower() for word in HOPELESS):
                 self._say_once(f"Slurm job {submitted.external_jobid} may never start: {reason}.")
             yield submitted
         self._submit_waiting()
@@ -141,8 +160,9 @@ class Executor(plugin.Executor):  # type: ignore[misc]
     def handle_job_error(self, job: Any) -> None:
         """Snakemake reads the rule's number of retries right after this."""
         super().handle_job_error(job)
-        again = self._attempts_of(job).should_retry(self.workflow.execution_settings.retries)
-        job.rule.restart_times = job.attempt if again else 0
+        if attempts := self._attempts_of(job):
+            again = attempts.should_retry(self.workflow.execution_settings.retries)
+            job.rule.restart_times = job.attempt if again else 0
 
     def cancel(self) -> None:
         self.shutdown()
@@ -153,9 +173,10 @@ class Executor(plugin.Executor):  # type: ignore[misc]
         slurm.cancel(self.run_uuid)
 
 
-def install(workflow: Any, name: str, site: Site, attempts_of: Callable[[Any], Attempts]) -> None:
+def install(workflow: Any, name: str, site: Site, attempts_of: AttemptsOf) -> None:
     """Snakemake takes the class from the plugin, and makes the instance itself."""
     if workflow.group_settings.overwrite_groups or workflow.executor_settings.array_jobs:
         raise UserError("jobs cannot be grouped or run as arrays, since each resumes on its own.")
+    workflow.executor_settings.pass_command_as_script = True  # or a shell would expand `$` in a file's name
     bound = {"_name": name, "_site": site, "_attempts_of": staticmethod(attempts_of)}
     workflow.executor_plugin.executor = type(Executor.__name__, (Executor,), bound)

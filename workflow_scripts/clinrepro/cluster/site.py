@@ -88,7 +88,7 @@ class Site:
         gres, options = self._gpu_request() if demand.gpu else (None, [])
         runtime = min(demand.runtime, queue.minutes)
         if runtime * 60 >= 5 * WARNING_SECONDS:
-            options.append(f"--signal=TERM@{WARNING_SECONDS}")
+            options.append(f"--signal=B:TERM@{WARNING_SECONDS}")
         return {
             "threads": min(demand.threads, queue.threads),
             "mem_mb": queue.mem_mb and min(demand.mem_mb, queue.mem_mb),

@@ -13,7 +13,7 @@ from clinrepro.planning.modules import declared
 from clinrepro.planning.plan import Plan
 from clinrepro.training.options import TrainingOptions
 
-BASE_MB, BASE_MINUTES = 2000, 15  # with the two Snakemakes beside a queued job, and a slow disk's imports
+BASE_MB, BASE_MINUTES = 2000, 15  # with room for a shared disk's slow imports
 PER_INPUT_MB = {  # memory in MB, and seconds
     "generate_hospital": (0.2, 0.5),
     "read_source": (0.2, 0.1),
@@ -74,7 +74,7 @@ def _training(job: Job, graph: Graph, gpu: bool, is_queued: bool) -> Demand:
     else:
         seconds = codes * tokens / LINEAR_TOKENS_PER_SECOND
         threads = min(8, 1 + int(seconds / 600)) if is_queued else 1
-        mem_mb += (threads - 1) * 250 + (60 + 40 * threads) * tokens / 1e6 + codes
+        mem_mb += (threads - 1) * 250 + (20 + 40 * threads) * tokens / 1e6 + codes
     return Demand(math.ceil(mem_mb), BASE_MINUTES + math.ceil(seconds / threads / 60), threads, gpu)
 
 

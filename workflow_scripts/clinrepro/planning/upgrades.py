@@ -16,9 +16,15 @@ COSTLY_SECONDS = 3600  # in all
 KEPT = Path(PRIVATE, "kept_code.json")
 
 
-def _threatened(graph: Graph) -> list[tuple[Job, float]]:
-    """Finished runs that only a change of code would retrain, with the seconds that they took."""
-    runs = ((job, last_run(job)) for job in graph.of("train"))
+def _progress(job: Job) -> Job | None:
+    return (
+        Job.load(job.progress_file) if job.checkpoint_file.exists() and job.progress_file.exists() else None
+    )
+
+
+def _threatened(graph: Graph, record: Callable[[Job], Job | None] = last_run) -> list[tuple[Job, float]]:
+    """Runs that only a change of code would retrain, with the seconds that they took."""
+    runs = ((job, record(job)) for job in graph.of("train"))
     return [
         (job, last.usage["seconds"])
         for job, last in runs
@@ -37,7 +43,7 @@ def guarded(build: Callable[[Pins], Graph], choice: str) -> Graph:
         return build({})
     pins = read_json(KEPT) if KEPT.exists() else {}
     graph = build(pins)
-    runs = _threatened(graph)
+    runs, unfinished = _threatened(graph), _threatened(graph, _progress)
     if choice == "keep" and runs:
         for run, _ in runs:
             for job in graph.lineage(run):
@@ -54,11 +60,19 @@ def guarded(build: Callable[[Pins], Graph], choice: str) -> Graph:
                 "Add `--config code_change=retrain`, or go back to the earlier version."
             )
         write_json(KEPT, pins)
-    elif sum(seconds for _, seconds in runs) > COSTLY_SECONDS:
+    elif choice == "stop" and sum(seconds for _, seconds in runs + unfinished) > COSTLY_SECONDS:
+        groups = {
+            "finished runs": runs,
+            "unfinished runs, which only the earlier code can resume": unfinished,
+        }
         raise UserError(
-            f"clinrepro's code has changed under these finished runs:\n{_listing(runs)}\n"
-            "Repeat your command with one of:\n"
-            "  --config code_change=keep      keep them; their tables will say so\n"
+            "".join(
+                f"clinrepro's code has changed under these {kind}:\n{_listing(group)}\n"
+                for kind, group in groups.items()
+                if group
+            )
+            + "Repeat your command with one of:\n"
+            "  --config code_change=keep      keep the finished ones; their tables will say so\n"
             "  --config code_change=retrain   train them again with today's code"
         )
     return graph

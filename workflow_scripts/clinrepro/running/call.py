@@ -56,7 +56,7 @@ class Call:
         return files
 
     def failed_jobs(self) -> list[Job]:
-        return [self.job(job.rule.name, job.wildcards) for job in self._workflow.scheduler.failed]
+        return list(filter(None, map(self._planned, self._workflow.scheduler.failed)))
 
     def begin(self) -> None:
         """Input functions call this: no hook lies between choosing an executor and looking at the files."""
@@ -82,8 +82,13 @@ class Call:
             print(f"clinrepro: {line}", file=sys.stderr)
         install(self._workflow, name, self._site, self._attempts_at)
 
-    def _attempts_at(self, queued: Any) -> Attempts:
-        job = self.job(queued.rule.name, queued.wildcards)
+    def _planned(self, scheduled: Any) -> Job | None:
+        """What one of Snakemake's jobs stands for, unless a user added its rule."""
+        return self.job(scheduled.name, scheduled.wildcards) if scheduled.name in OUTPUTS else None
+
+    def _attempts_at(self, scheduled: Any) -> Attempts | None:
+        if not (job := self._planned(scheduled)):
+            return None
         return self._attempts.setdefault(job.outputs["record"], Attempts(job, self._gets_gpu(job)))
 
     def _gets_gpu(self, job: Job) -> bool:

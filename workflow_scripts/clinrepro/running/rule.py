@@ -1,41 +1,79 @@
-"""The directives of one step's rule. Their values come from the plan or, on a compute node, from a ticket."""
+"""The directives of each step's rule, from the plan."""
 
+import json
+import time
 from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
 
-from clinrepro.planning.layout import OUTPUTS, log_of
+from snakemake.io import ancient
+
+from clinrepro.planning.demands import is_light
+from clinrepro.planning.graph import is_outdated
+from clinrepro.planning.layout import OUTPUTS, PRIVATE, log_of
+from clinrepro.running.call import Call
 
 Wildcards = Mapping[str, str]
 
+# Snakemake's memory of past params can be lost, or lag behind jobs that outlived it. So every job has this
+# file as an input, whose age is ignored unless the fingerprint in the job's record is out of date.
+CHANGE_MARK = Path(PRIVATE, "settings_or_code_changed")
+RESOURCES = ("mem_mb", "runtime", "local_gpu_jobs", "gres", "slurm_account", "slurm_partition", "slurm_extra")
+SPEC = ("names", "settings", "code", "needs", "upstream", "fingerprint", "recipe", "outputs")
+
+
+@cache
+def _renew_change_mark() -> None:
+    CHANGE_MARK.write_text(f"{time.time_ns()}\n")  # Snakemake also compares small inputs by content
+
 
 class Rule:
-    def __init__(self, step: str, is_local: bool = False, resources: tuple[str, ...] = ()) -> None:
-        self.step, self.is_local = step, is_local
-        self.outputs, self.log = OUTPUTS[step], log_of(step)
-        self.threads = self._by_attempt("threads")
-        self.resources = {name: self._by_attempt(name) for name in resources}
-        self.params = {
-            "spec": lambda wildcards: self.value("spec", wildcards),
-            # These take `input`, so that Snakemake does not watch them for changes.
-            "context": lambda wildcards, input: self.value("context", wildcards),
-            "python": lambda wildcards, input: self.value("python", wildcards),
-        }
+    def __init__(self, call: Call, step: str) -> None:
+        self._call, self._step = call, step
+        self.outputs, self.log, self.is_local = OUTPUTS[step], log_of(step), is_light(step, call.plan)
+        self.threads = self._resource("threads")
+        self.resources = {name: self._resource(name) for name in RESOURCES}
+        self.params = {"spec": self._spec, "context": self._context, "python": self._python}
         self.command = (
             f"{{params.python}} -P -m clinrepro.steps {step} {{params.spec:q}} "
             "--context {params.context:q} --log {log:q}"
         )
 
-    def value(self, name: str, wildcards: Wildcards, attempt: int = 1) -> Any:
-        raise NotImplementedError
+    def inputs(self, wildcards: Wildcards) -> list[str]:
+        self._call.begin()
+        job, jobs = self._call.job(self._step, wildcards), self._call.plan.graph.jobs
+        files = [path for record in job.needs.values() for path in jobs[record].outputs.values()]
+        if is_outdated(job):
+            _renew_change_mark()
+            return [*files, str(CHANGE_MARK)]
+        return [*files, ancient(str(CHANGE_MARK))]
 
-    def inputs(self, wildcards: Wildcards) -> Any:
-        return self.value("inputs", wildcards)
+    def _resource(self, name: str) -> Callable[[Wildcards, int], str | int | None]:
+        def value(wildcards: Wildcards, attempt: int) -> str | int | None:
+            return self._call.resources(self._call.job(self._step, wildcards), attempt, self.is_local).get(
+                name
+            )
 
-    def _by_attempt(self, name: str) -> Callable[[Wildcards, int], Any]:
-        return lambda wildcards, attempt: self.value(name, wildcards, attempt)
+        return value
+
+    def _spec(self, wildcards: Wildcards) -> str:
+        job = asdict(self._call.job(self._step, wildcards))
+        return json.dumps({key: job[key] for key in SPEC})
+
+    # These two take `input`, so that Snakemake never watches them for changes.
+    def _context(self, wildcards: Wildcards, input: object) -> str:
+        job = self._call.job(self._step, wildcards)
+        setup = job.setup | {"gpu": self._call.gpu_use(job)}
+        return json.dumps({"files": job.files, "labels": job.labels, "setup": setup})
+
+    def _python(self, wildcards: Wildcards, input: object) -> str:
+        return self._call.python
 
 
-def every_step(make: Callable[[str], Rule]) -> SimpleNamespace:
+def every_step(call: Call) -> SimpleNamespace:
     """`.train` serves rule `train`."""
-    return SimpleNamespace(**{step: make(step) for step in OUTPUTS})
+    if not CHANGE_MARK.exists():
+        _renew_change_mark()
+    return SimpleNamespace(**{step: Rule(call, step) for step in OUTPUTS})

@@ -14,6 +14,8 @@ import signal
 import sys
 import time
 import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
 
@@ -22,12 +24,24 @@ from clinrepro.failures import Failure
 from clinrepro.jobs import Job, digest, read_json
 from clinrepro.planning.modules import code_digest, package_digest
 
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
 
 def peak_memory_mb() -> int:
     if sys.platform == "darwin":
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 20
     # On Linux getrusage would report Snakemake's peak, which a job inherits.
     return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) >> 10
+
+
+@contextmanager
+def handling_stops(handler: Callable[[], None]) -> Iterator[None]:
+    earlier = {number: signal.signal(number, lambda *_: handler()) for number in STOP_SIGNALS}
+    try:
+        yield
+    finally:
+        for number, earlier_handler in earlier.items():
+            signal.signal(number, earlier_handler)
 
 
 def run(job: Job) -> None:
@@ -39,7 +53,7 @@ def run(job: Job) -> None:
     if package_digest() != job.setup["package"] and code_digest(job.setup["modules"]) != job.setup["code"]:
         raise UserError("clinrepro's code changed after this job was planned. Start the workflow again.")
     job.output("record").parent.mkdir(parents=True, exist_ok=True)
-    for path in (job.output("record"), job.failure_file, job.progress_file):
+    for path in (*map(job.output, job.outputs), job.failure_file, job.progress_file):
         path.unlink(missing_ok=True)
     started = time.time()
     step = getattr(importlib.import_module(f"clinrepro.steps.{job.step}"), job.step)
@@ -54,12 +68,11 @@ def run(job: Job) -> None:
     inputs = {role: read_json(record) for role, record in job.needs.items()}
     key = digest([job.fingerprint, job.setup["code"], inputs])
     checkpoint = Checkpoint(job.checkpoint_file, key, 60 * job.setup["checkpoint_minutes"])
-    earlier_handler = signal.signal(signal.SIGTERM, checkpoint.on_sigterm)
-    results = step(job, checkpoint)
-    job.write(job.output("record"), results, checkpoint.usage | {"peak_memory_mb": peak_memory_mb()})
+    with handling_stops(checkpoint.stop):
+        results = step(job, checkpoint)
+        job.write(job.output("record"), results, checkpoint.usage | {"peak_memory_mb": peak_memory_mb()})
     checkpoint.discard()
     job.progress_file.unlink(missing_ok=True)
-    signal.signal(signal.SIGTERM, earlier_handler)
 
 
 def _write_output_to(log: Path) -> None:
@@ -73,10 +86,12 @@ def _write_output_to(log: Path) -> None:
         os.dup2(file.fileno(), 2)
     names = ("SLURM_JOB_ID", "CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")
     given = [f"{name}={os.environ[name]}" for name in names if name in os.environ]
-    print("=====", time.strftime("%Y-%m-%d %H:%M:%S"), "on", platform.node(), *given, flush=True)
+    print(
+        "=====", time.strftime("%Y-%m-%d %H:%M:%S"), "on", platform.node(), sys.executable, *given, flush=True
+    )
 
 
-def _stop(*_: object) -> NoReturn:
+def _stop() -> NoReturn:
     raise Stopped
 
 
@@ -93,14 +108,15 @@ def main() -> int:
     console = os.fdopen(os.dup(2), "w", buffering=1)
     if arguments.log:
         _write_output_to(arguments.log)
-    signal.signal(signal.SIGTERM, _stop)
+    for number in STOP_SIGNALS:  # Slurm may send several, and a second must not cut the report short
+        signal.signal(number, signal.SIG_IGN)
     try:
-        run(job)
+        with handling_stops(_stop):
+            run(job)
     except (Exception, Stopped) as error:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        failure = Failure.of(error)
+        failure = Failure.of(error, job.step)
         failure.save(job)
-        print("Stopped by SIGTERM." if failure.kind == "stopped" else traceback.format_exc(), flush=True)
+        print("Told to stop." if failure.kind == "stopped" else traceback.format_exc(), flush=True)
         print(f"\n{failure.message(job, arguments.log)}\n", file=console)
         return 1
     return 0

@@ -87,13 +87,11 @@ def fit(job: Job, module: Any, options: NeuralOptions, checkpoint: Checkpoint) -
     task = CodingTask(data, options, device)
     hardware = describe(device, task.precision)
     print(f"Training on {len(task):,} notes and {len(data.lexicon.codes):,} codes: {hardware}", flush=True)
-    trainer = Trainer(model, task, options, task.precision)
-    planned_size = trainer.pieces.size
 
     def publish(history: History) -> None:
         job.write(job.progress_file, {"hardware": hardware, "curves": history.curves}, checkpoint.usage)
 
-    history = trainer.fit(seed, checkpoint, publish)
+    history = Trainer(model, task, options, task.precision).fit(seed, checkpoint, publish)
 
     save_file(
         {name: tensor.contiguous() for name, tensor in model.state_dict().items()}, job.output("weights")
@@ -107,8 +105,8 @@ def fit(job: Job, module: Any, options: NeuralOptions, checkpoint: Checkpoint) -
         "epochs_run": len(history.curves),
         "epoch_kept": history.best_epoch if options.keep == "best" else len(history.curves),
     }
-    if trainer.pieces.size < planned_size:
-        summary["micro_batch_size_that_fit"] = trainer.pieces.size
+    if history.micro_batch_size_that_fit:
+        summary["micro_batch_size_that_fit"] = history.micro_batch_size_that_fit
     if device.type == "cuda":
         summary["peak_gpu_memory_mb"] = torch.cuda.max_memory_reserved(device) >> 20
     return {"summary": summary, "hardware": hardware, "curves": history.curves}

@@ -1,5 +1,6 @@
 """Finds the runs and tables in results/, finished or not, and imports those that have changed."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -52,6 +53,12 @@ class Importer:
 
     def run(self, store: Store) -> None:
         for record, version, read in self._changed():
-            with suppress(FileNotFoundError):
-                store.put(read(record))
+            try:
+                entry = read(record)
+            except FileNotFoundError:  # not begun, or being replaced
+                pass
+            except (ValueError, KeyError, TypeError):
+                print(f"clinrepro: a record in {record.parent} is damaged, and is left out.", file=sys.stderr)
+            else:
+                store.put(entry)
             self._imported[record] = version

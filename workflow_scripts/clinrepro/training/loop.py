@@ -58,6 +58,7 @@ class History:
     plateaus: int = 0
     examples_seen: int = 0  # in the unfinished epoch
     finished: bool = False
+    micro_batch_size_that_fit: int | None = None  # set once the GPU's memory has run out
 
 
 class Trainer:
@@ -101,6 +102,7 @@ class Trainer:
         return loss.detach()
 
     def _release_memory(self) -> None:
+        self.history.micro_batch_size_that_fit = self.pieces.size
         self.replayer = None  # its graphs hold memory for good
         self.optimiser.zero_grad(in_place=False)
 

@@ -1,0 +1,126 @@
+"""What jobs ask a cluster for and what becomes of their failures, where no Slurm is needed to tell."""
+
+import pytest
+
+from clinrepro.cluster import slurm
+from clinrepro.cluster.attempts import Attempts
+from clinrepro.cluster.site import Site, SiteSettings
+from clinrepro.errors import UserError
+from clinrepro.planning import demands
+from clinrepro.planning.demands import Demand, estimate, is_light
+from clinrepro.planning.layout import OUTPUTS
+from clinrepro.planning.plan import Plan
+from invented import note_rows, write_csv
+from projects import NOTES, run_steps
+
+TABLES = {"mine": {"like": "transicd", "models": ["lr", "bigru"], "seeds": 1}}
+
+
+class NoOptions:
+    qos = reservation = None
+
+
+def test_sinfo_is_read_with_each_spelling_of_a_time_limit(monkeypatch):
+    limits = {"infinite": None, "n/a": None, "30:00": 30, "4:00:00": 240, "2-12:30:00": 3630}
+    lines = ["CLUSTER: main", *(f"short*|{limit}|191000|40|gpu:v100:4(S:0-1)" for limit in limits)]
+    monkeypatch.setattr(slurm, "_call", lambda *command: lines)
+
+    assert slurm.nodes() == [
+        slurm.Nodes("short", True, minutes, 191000, 40, "gpu:v100:4(S:0-1)") for minutes in limits.values()
+    ]
+
+
+def surveyed(monkeypatch, refuses, may_do_without=False):
+    monkeypatch.setattr(slurm, "nodes", lambda: [slurm.Nodes("cpu", True, 600, 10_000, 4, "(null)")])
+    monkeypatch.setattr(slurm, "refusal", lambda options: "No." if refuses(" ".join(options)) else None)
+    site = Site(SiteSettings(), {})
+    site.survey(NoOptions, needs_gpus=True, may_do_without=may_do_without)
+    return site
+
+
+@pytest.mark.parametrize(
+    ("refuses", "expected"),
+    [
+        (lambda words: False, (4, 9000, 600)),
+        (lambda words: "--mem" in words, (4, None, 600)),
+        (lambda words: int(words.rpartition("=")[2]) > 300, (4, 9000, 240)),
+    ],
+)
+def test_a_request_stays_within_what_the_site_takes(monkeypatch, refuses, expected):
+    asked = surveyed(monkeypatch, refuses).resources(Demand(mem_mb=50_000, runtime=5000, threads=8))
+
+    assert (asked["threads"], asked["mem_mb"], asked["runtime"]) == expected
+
+
+def test_with_no_gpus_a_demo_goes_on_and_real_runs_are_refused(monkeypatch):
+    assert not surveyed(monkeypatch, lambda words: "gpu" in words, may_do_without=True).has_gpus
+    with pytest.raises(UserError, match="set `gpus: 0`"):
+        surveyed(monkeypatch, lambda words: "gpu" in words)
+
+
+def test_memory_and_time_follow_the_size_of_the_input(here):
+    write_csv("notes.csv", note_rows())
+    config = {"sources": NOTES, "tables": TABLES}
+    done = run_steps(config, "build_dataset", "clean_notes")
+    graph = Plan(config).graph
+    small = [estimate(job, graph, demands.is_neural(job), True) for job in graph.of("train")]
+    for job in done:
+        larger = {"train": 40_000, "dev": 0, "test": 0, "codes": 900, "notes": 40_000, "tokens": 120_000_000}
+        job.write(job.output("record"), job.results | larger, job.usage)
+
+    linear, neural = (estimate(job, graph, demands.is_neural(job), True) for job in graph.of("train"))
+
+    assert [(each.threads, each.runtime, each.gpu) for each in small] == [(1, 16, False), (1, 16, True)]
+    # 900 codes × 120 s, on 8 threads. 200 epochs of 40,000 notes cut to 2,500 tokens, at 300,000 a second.
+    assert (linear.threads, linear.runtime, neural.threads, neural.runtime) == (8, 15 + 225, 1, 15 + 1112)
+    assert linear.mem_mb > 10 * small[0].mem_mb
+    assert neural.mem_mb == small[1].mem_mb + 144
+
+
+@pytest.mark.parametrize(
+    ("hospital", "top_codes", "queued"),
+    [
+        ({}, "all", ""),
+        ({"notes": "real"}, 50, "generate_hospital read_source split_cohort clean_notes build_vocabulary"),
+        (
+            {"notes": "real"},
+            "all",
+            "generate_hospital read_source split_cohort clean_notes build_vocabulary score",
+        ),
+    ],
+)
+def test_only_heavy_steps_are_queued(here, hospital, top_codes, queued):
+    plan = Plan({"generated": hospital, "tables": {"transicd": {"top_codes": top_codes}}})
+
+    assert {step for step in OUTPUTS if not is_light(step, plan)} == {
+        "train",
+        "fit_embedding",
+        *queued.split(),
+    }
+
+
+@pytest.fixture
+def attempts(here):
+    attempts = Attempts(Plan({}).graph.of("train")[0], on_gpu=False)
+    attempts.begin()
+    return attempts
+
+
+@pytest.mark.parametrize(
+    ("state", "words"),
+    [("OUT_OF_MEMORY", "{train: {mem_mb:"), ("TIMEOUT", "{train: {runtime:"), ("NODE_FAIL", "log is 7.log")],
+)
+def test_an_ending_gets_its_remedy_and_a_limited_number_of_retries(attempts, state, words):
+    assert words in attempts.fail(state, "7.log").reason
+    assert [attempts.should_retry(2) for _ in range(3)] == [True, True, False]
+
+
+def test_a_job_that_wrote_its_record_is_finished_whatever_slurm_says(attempts):
+    job = attempts.job
+    job.write(job.output("record"), {}, {"started": 1})
+    assert attempts.finished_anyway()
+
+    attempts.begin()  # as when it is forced to run again
+    assert not attempts.finished_anyway()
+    job.write(job.output("record"), {}, {"started": 2})
+    assert attempts.finished_anyway()

@@ -1,0 +1,81 @@
+"""The workflow under conda, and training on a machine with little more than PyTorch."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+
+import pytest
+import yaml
+
+from cluster import running_cluster
+from conftest import WITH_CUDA_TESTS
+from projects import NOTES, ROOT, Project
+
+# What is here, and is not brought by torch, numpy, pyarrow, pandas, transformers, pydantic or pytest.
+ABSENT = "gensim hypothesis isal joblib mlflow nltk polars psutil scipy sklearn snakemake"
+BARE_PYTEST = (
+    f"import sys, pytest; sys.modules.update(dict.fromkeys({ABSENT.split()})); sys.exit(pytest.main())"
+)
+
+
+def bare_pytest(*arguments):
+    done = subprocess.run(
+        [sys.executable, "-c", BARE_PYTEST, "-q", "-p", "no:cacheprovider", *arguments],
+        cwd=ROOT,
+        env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_cuda_tests_need_no_other_library():
+    marked = {
+        path.name
+        for path in ROOT.glob("tests/test_*.py")
+        if re.search(r"def test.*\bdevice\b", path.read_text())
+    }
+    assert marked - {"test_environments.py"} == set(WITH_CUDA_TESTS)
+
+    assert "test_checkpoints.py::" in bare_pytest("-m", "cuda", "--collect-only")
+    assert "6 passed" in bare_pytest("tests/test_checkpoints.py", "-k", "every_model and cpu")
+
+
+def test_conda_holds_what_jobs_import_at_the_pins():
+    pins = {
+        line
+        for name in ("torch", "requirements")
+        for line in (ROOT / f"envs/{name}.txt").read_text().splitlines()
+    }
+    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    for_jobs = {re.split("[<>=]", line)[0] for line in needed if not re.match("snakemake|typer|psutil", line)}
+
+    listed = yaml.safe_load((ROOT / "envs/conda.yaml").read_text())["dependencies"][-1]["pip"]
+
+    assert set(listed) == {line for line in pins if line.partition("==")[0] in for_jobs}
+
+
+def test_snakemakes_linter_is_content(tmp_path):
+    assert "good condition" in Project.create(tmp_path, {}).call(["snakemake", "--lint"])
+
+
+@pytest.mark.skipif(not shutil.which("conda"), reason="conda is not on the PATH")
+def test_under_conda_local_and_queued_jobs_run_in_its_environment(tmp_path):
+    tables = {"mine": {"like": "transicd", "models": ["sparse_lr", "caml"]}}
+    project = Project.create(tmp_path, {"scale": "demo", "sources": NOTES, "tables": tables})
+    project.snakemake("prepare", "--sdm", "conda")
+
+    with running_cluster() as cluster:
+        project.prefix = cluster.prefix(tmp_path)
+        project.call(["snakemake", "--profile", "slurm", "all", "--sdm", "conda"])
+
+    headers = [path.read_text().partition("\n")[0] for path in tmp_path.glob("results/private/logs/*.log")]
+    assert all(f"{tmp_path}/.snakemake/conda/" in header for header in headers)
+    assert sum("SLURM_JOB_ID" in header for header in headers) == 2
+    shutil.rmtree(tmp_path / ".snakemake/conda")  # two gigabytes
+    project.prefix = ()
+    assert project.pending() == set()
