@@ -1,11 +1,11 @@
-"""./run python -m benchmarks [preparation] [step] [models]: clinrepro beside its baselines, in one run."""
+"""./run python -m benchmarks [preparation] [step] [models] [running]: clinrepro beside its baselines."""
 
 import argparse
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument(
-        "parts", nargs="*", default=["preparation", "step"], help="of preparation, step and models"
+        "parts", nargs="*", default=["preparation", "step"], help="of preparation, step, models and running"
     )
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--patients", type=int, default=5000, help="5000 is about 400 MB of notes")
@@ -13,8 +13,8 @@ if __name__ == "__main__":
         "--no-recipe", action="store_true", help="skip the baseline that takes minutes and 16 GB"
     )
     arguments = parser.parse_args()
-    if set(arguments.parts) - {"preparation", "step", "models"}:
-        parser.error("the parts are preparation, step and models")
+    if set(arguments.parts) - {"preparation", "step", "models", "running"}:
+        parser.error("the parts are preparation, step, models and running")
     if "preparation" in arguments.parts:
         from benchmarks import preparation
 
@@ -27,3 +27,7 @@ if __name__ == "__main__":
         from benchmarks import model_steps
 
         model_steps.run(arguments.device)
+    if "running" in arguments.parts:
+        from benchmarks import running
+
+        running.run()

@@ -22,16 +22,17 @@ class NoOptions:
 
 def test_sinfo_is_read_with_each_spelling_of_a_time_limit(monkeypatch):
     limits = {"infinite": None, "n/a": None, "30:00": 30, "4:00:00": 240, "2-12:30:00": 3630}
-    lines = ["CLUSTER: main", *(f"short*|{limit}|191000|40|gpu:v100:4(S:0-1)" for limit in limits)]
+    lines = ["CLUSTER: main", *(f"short*|{limit}|191000|40|gpu:v100:4(S:0-1)|mixed" for limit in limits)]
     monkeypatch.setattr(slurm, "_call", lambda *command: lines)
 
     assert slurm.nodes() == [
-        slurm.Nodes("short", True, minutes, 191000, 40, "gpu:v100:4(S:0-1)") for minutes in limits.values()
+        slurm.Nodes("short", True, minutes, 191000, 40, "gpu:v100:4(S:0-1)", True)
+        for minutes in limits.values()
     ]
 
 
 def surveyed(monkeypatch, refuses, may_do_without=False):
-    monkeypatch.setattr(slurm, "nodes", lambda: [slurm.Nodes("cpu", True, 600, 10_000, 4, "(null)")])
+    monkeypatch.setattr(slurm, "nodes", lambda: [slurm.Nodes("cpu", True, 600, 10_000, 4, "(null)", True)])
     monkeypatch.setattr(slurm, "refusal", lambda options: "No." if refuses(" ".join(options)) else None)
     site = Site(SiteSettings(), {})
     site.survey(NoOptions, needs_gpus=True, may_do_without=may_do_without)

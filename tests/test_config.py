@@ -146,21 +146,11 @@ def test_the_shipped_config_works_as_it_is_and_with_its_examples_switched_on():
 
 def test_a_trial_at_demo_scale_overwrites_no_real_run():
     real, trial = (
-        set(Plan({"sources": NOTES, "scale": scale}).outputs_of("train")) for scale in ("paper", "demo")
+        {job.output("record") for job in Plan({"sources": NOTES, "scale": scale}).graph.of("train")}
+        for scale in ("paper", "demo")
     )
 
     assert not real & trial
-
-
-def test_only_neural_runs_wait_for_a_workstations_gpu(monkeypatch):
-    rule = Plan({"sources": NOTES}).train
-    runs = [{"dataset": "notes_top50", "model": model, "seed": "0"} for model in ("caml", "lr")]
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr("shutil.which", lambda program: f"/usr/bin/{program}")
-    assert [rule.local_gpu_jobs(run) for run in runs] == [1, 0]
-
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert [rule.local_gpu_jobs(run) for run in runs] == [0, 0]
 
 
 def test_two_tables_share_their_common_runs():

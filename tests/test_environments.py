@@ -1,5 +1,6 @@
 """The workflow under conda, and training on a machine with little more than PyTorch."""
 
+import json
 import os
 import re
 import shutil
@@ -57,6 +58,32 @@ def test_conda_holds_what_jobs_import_at_the_pins():
     listed = yaml.safe_load((ROOT / "envs/conda.yaml").read_text())["dependencies"][-1]["pip"]
 
     assert set(listed) == {line for line in pins if line.partition("==")[0] in for_jobs}
+
+
+def test_a_workstations_gpu_is_for_neural_runs_and_must_work_at_paper_scale(tmp_path, monkeypatch):
+    (program := tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: Invented'\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    tables = {"mine": {"like": "transicd", "models": ["lr", "bigru"], "seeds": 1}}
+    project = Project.create(tmp_path, {"sources": NOTES, "tables": tables})
+
+    def gpu_uses():
+        commands = [words[words.index("train") + 1 :] for words in project.commands() if "train" in words]
+        return {
+            json.loads(spec)["names"]["model"]: json.loads(context)["setup"]["gpu"]
+            for spec, _, context, *_ in commands
+        }
+
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert gpu_uses() == {"lr": "if_usable", "bigru": "if_usable"}
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    assert gpu_uses() == {"lr": "if_usable", "bigru": "required"}
+    rules = project.folder / "rules/runs.smk"
+    rules.write_text(rules.read_text().replace('"Training ', '"{resources.local_gpu_jobs} GPU for '))
+    assert sorted(re.findall(r"(\d) GPU for \w+/(\w+)", project.snakemake("-n"))) == [
+        ("0", "lr"),
+        ("1", "bigru"),
+    ]
 
 
 def test_snakemakes_linter_is_content(tmp_path):

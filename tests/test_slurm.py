@@ -254,7 +254,7 @@ def test_wrong_site_settings_are_refused_before_anything_is_queued(cluster, loca
 
 def test_where_the_default_partition_has_no_gpus_the_only_one_that_has_is_chosen(local, tmp_path):
     partitions = """
-        NodeName=plain NodeAddr=127.0.0.3 CPUs=4 RealMemory=8000
+        NodeName=plain NodeAddr=127.0.0.3 CPUs=4 RealMemory=8000 State=DRAIN  # which must not matter
         PartitionName=cpu Nodes=plain Default=YES
         PartitionName=cards Nodes={host} MaxTime=12
     """

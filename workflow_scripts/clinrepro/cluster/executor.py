@@ -141,7 +141,8 @@ class Executor(plugin.Executor):  # type: ignore[misc]
             if state in slurm.ENDED or state == "FORGOTTEN":
                 self._conclude(submitted, state)
                 continue
-            if state == "PENDING" and "MaxWall" in reason and self._ask_for_less_time(submitted):
+            is_too_long = "MaxWall" in reason or reason == "PartitionTimeLimit"
+            if state == "PENDING" and is_too_long and self._ask_for_less_time(submitted):
                 continue
             if state == "PENDING" and any(word.lower() in reason.lower() for word in HOPELESS):
                 self._say_once(f"Slurm job {submitted.external_jobid} may never start: {reason}.")

@@ -118,9 +118,11 @@ class Site:
         mem_mb = max((kind.mem_mb for kind in own), default=Queue.mem_mb or 0) * 9 // 10
         threads = max((kind.cpus for kind in own), default=Queue.threads)
         options = [*options, *([f"--partition={partition}"] if partition else [])]
+        is_down = bool(own) and not any(kind.is_up for kind in own)  # as in maintenance, when jobs just wait
         for memory in (["--mem=2000"], []):
             for minutes in [longest, *(minutes for minutes in SHORTER_MINUTES if minutes < longest)]:
-                if not (reason := slurm.refusal([*options, *memory, f"--time={minutes}"])):
+                reason = slurm.refusal([*options, *memory, f"--time={minutes}"])
+                if not reason or (is_down and slurm.NO_SUCH_NODE in reason):
                     return Queue(partition, minutes, mem_mb if memory else None, threads)
         return str(reason)
 
@@ -149,15 +151,17 @@ class Site:
         gres, extra = self._gpu_request()
         options += [f"--gres={gres}"] if gres else extra
         with_gpus = [kind for kind in nodes if "gpu" in kind.gres]
-        queue = self._try(self._gpu.partition, with_gpus or nodes, options)
+        wanted = f"gpu:{settings.gpu_type}:" if settings.gpu_type else "gpu"
+        suited = [kind for kind in with_gpus if wanted in kind.gres]
+        queue = self._try(self._gpu.partition, suited, options)
         if isinstance(queue, Queue):
             self._gpu = queue
             return []
         if not with_gpus and may_do_without and not (settings.gpu_partition or settings.gpu_type):
             self.has_gpus = False
             return ["This cluster has no GPUs, so the demo trains on CPUs."]
-        candidates = {kind.partition for kind in with_gpus if not settings.gpu_partition}
-        others = [self._try(name, with_gpus, options) for name in candidates]
+        candidates = {kind.partition for kind in suited if not settings.gpu_partition}
+        others = [self._try(name, suited, options) for name in candidates]
         if len(usable := [other for other in others if isinstance(other, Queue)]) == 1:
             self._gpu = usable[0]
             return [f"GPU jobs go to partition {self._gpu.partition}, the only one that takes them."]

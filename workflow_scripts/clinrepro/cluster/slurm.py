@@ -13,6 +13,8 @@ ENDED = {
 }
 # `sbatch --test-only` gives these for jobs that would only have to wait.
 PASSING = ("down, drained or reserved", "nodes are busy", "temporarily", "MaxSubmit")
+UP = ("idle", "mixed", "allocated", "completing")
+NO_SUCH_NODE = "Requested node configuration is not available"  # or none that is up just now
 CANCEL_SECONDS = 300
 
 
@@ -44,6 +46,7 @@ class Nodes:
     mem_mb: int
     cpus: int
     gres: str
+    is_up: bool
 
 
 def _minutes(limit: str) -> int | None:
@@ -56,10 +59,10 @@ def _minutes(limit: str) -> int | None:
 
 
 def nodes() -> list[Nodes]:
-    lines = _call("sinfo", "--all", "--exact", "--noheader", "--format=%P|%l|%m|%c|%G")
+    lines = _call("sinfo", "--all", "--exact", "--noheader", "--format=%P|%l|%m|%c|%G|%T")
     return [
-        Nodes(name.rstrip("*"), "*" in name, _minutes(limit), int(memory), int(cpus), gres)
-        for name, limit, memory, cpus, gres in (line.split("|") for line in lines if "|" in line)
+        Nodes(name.rstrip("*"), "*" in name, _minutes(limit), int(memory), int(cpus), gres, state in UP)
+        for name, limit, memory, cpus, gres, state in (line.split("|") for line in lines if "|" in line)
     ]
 
 
