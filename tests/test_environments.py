@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import pytest
 import yaml
@@ -90,8 +91,9 @@ def test_snakemakes_linter_is_content(tmp_path):
     assert "good condition" in Project.create(tmp_path, {}).call(["snakemake", "--lint"])
 
 
-@pytest.mark.skipif(not shutil.which("conda"), reason="conda is not on the PATH")
-def test_under_conda_local_and_queued_jobs_run_in_its_environment(tmp_path):
+@pytest.mark.skipif("CONDA_EXE" not in os.environ, reason="CONDA_EXE does not name a conda")
+def test_under_conda_local_and_queued_jobs_run_in_its_environment(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{Path(os.environ['CONDA_EXE']).parent}")
     tables = {"mine": {"like": "transicd", "models": ["sparse_lr", "caml"]}}
     project = Project.create(tmp_path, {"scale": "demo", "sources": NOTES, "tables": tables})
     project.snakemake("prepare", "--sdm", "conda")

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import snakemake_executor_plugin_slurm as plugin
+from snakemake.settings.types import DeploymentMethod
 
 from clinrepro.cluster import slurm
 from clinrepro.cluster.attempts import Attempts
@@ -71,7 +72,7 @@ class Executor(plugin.Executor):  # type: ignore[misc]
         threads = max(job.resources.get("cpus_per_task", 0), 0) or job.threads
         lines = [f"cd {shlex.quote(str(Path.cwd()))} || exit"]
         lines += [f"export {name}={threads}" for name in THREAD_VARIABLES]
-        if job.conda_env:
+        if DeploymentMethod.CONDA in self.workflow.deployment_settings.deployment_method:
             lines.append(f'export PATH={shlex.quote(str(job.conda_env.address))}/bin:"$PATH"')
         return "\n".join([*lines, f"exec {job.shellcmd}"])
 

@@ -11,6 +11,8 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from snakemake.settings.types import DeploymentMethod
+
 from clinrepro.cluster.attempts import Attempts
 from clinrepro.cluster.site import Site, SiteSettings, take_settings
 from clinrepro.config.schema import Resources
@@ -118,7 +120,7 @@ class Call:
 
     @cached_property
     def python(self) -> str:
-        if "CONDA" not in {method.name for method in self._workflow.deployment_settings.deployment_method}:
+        if DeploymentMethod.CONDA not in self._workflow.deployment_settings.deployment_method:
             return shlex.quote(sys.executable)
         # The conda environment gets this package through a link, since its folder may hold other libraries.
         link = Path(PRIVATE, "python_path", PACKAGE.name)
