@@ -51,6 +51,7 @@ NodeName={host} NodeAddr=127.0.0.1 CPUs=16 RealMemory=128000 Gres=gpu:small:2,gp
 PARTITIONS = """
 PartitionName=cpu Nodes=ALL Default=YES
 PartitionName=all Nodes=ALL MaxTime=2-00:00:00
+PartitionName=tight Nodes=ALL MaxMemPerNode=10000
 PartitionName=brief Nodes=ALL MaxTime=1
 PartitionName=urgent Nodes=ALL PriorityTier=9 PreemptMode=OFF
 """
@@ -125,10 +126,11 @@ class Cluster:
 
 @contextmanager
 def running_cluster(accounting=False, partitions=PARTITIONS):
+    skip = pytest.fail if os.environ.get("CLINREPRO_REQUIRE_SLURM") else pytest.skip
     if missing := [name for name in PROGRAMS + ACCOUNTING_PROGRAMS * accounting if not shutil.which(name)]:
-        pytest.skip(f"no Slurm to test on: {', '.join(missing)} not found (see docs/development.md)")
+        skip(f"no Slurm to test on: {', '.join(missing)} not found (see docs/development.md)")
     if os.geteuid() or subprocess.run(["unshare", *NAMESPACES, "true"], capture_output=True).returncode:
-        pytest.skip("a test Slurm needs root, and the right to make namespaces")
+        skip("a test Slurm needs root, and the right to make namespaces")
     with tempfile.TemporaryDirectory(prefix="slurm") as name:  # a socket's path must be short
         folder = Path(name)
         files = {

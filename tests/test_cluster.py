@@ -4,7 +4,9 @@ import pytest
 
 from clinrepro.cluster import slurm
 from clinrepro.cluster.attempts import Attempts
-from clinrepro.cluster.site import Site, SiteSettings
+from clinrepro.cluster.settings import SiteSettings
+from clinrepro.cluster.site import Site
+from clinrepro.cluster.survey import survey
 from clinrepro.errors import UserError
 from clinrepro.planning import demands
 from clinrepro.planning.demands import Demand, estimate, is_light
@@ -17,7 +19,7 @@ TABLES = {"mine": {"like": "transicd", "models": ["lr", "bigru"], "seeds": 1}}
 
 
 class NoOptions:
-    qos = reservation = None
+    qos = reservation = exclude_failed_nodes = None
 
 
 def test_sinfo_is_read_with_each_spelling_of_a_time_limit(monkeypatch):
@@ -35,7 +37,7 @@ def surveyed(monkeypatch, refuses, may_do_without=False):
     monkeypatch.setattr(slurm, "nodes", lambda: [slurm.Nodes("cpu", True, 600, 10_000, 4, "(null)", True)])
     monkeypatch.setattr(slurm, "refusal", lambda options: "No." if refuses(" ".join(options)) else None)
     site = Site(SiteSettings(), {})
-    site.survey(NoOptions, needs_gpus=True, may_do_without=may_do_without)
+    survey(site, NoOptions, needs_gpus=True, may_do_without=may_do_without)
     return site
 
 
@@ -51,6 +53,16 @@ def test_a_request_stays_within_what_the_site_takes(monkeypatch, refuses, expect
     asked = surveyed(monkeypatch, refuses).resources(Demand(mem_mb=50_000, runtime=5000, threads=8))
 
     assert (asked["threads"], asked["mem_mb"], asked["runtime"]) == expected
+
+
+def test_a_broken_node_is_left_out_unless_it_is_the_last(monkeypatch):
+    site = surveyed(monkeypatch, lambda words: "node1" in words and "node2" in words)
+
+    assert [site.gpu.exclude(node) for node in ("node1", "node2")] == [True, False]
+    assert [site.resources(Demand(1, 1, gpu=gpu))["slurm_extra"] for gpu in (True, False)] == [
+        "--exclude=node1",
+        None,
+    ]
 
 
 def test_with_no_gpus_a_demo_goes_on_and_real_runs_are_refused(monkeypatch):
@@ -119,9 +131,9 @@ def test_an_ending_gets_its_remedy_and_a_limited_number_of_retries(attempts, sta
 def test_a_job_that_wrote_its_record_is_finished_whatever_slurm_says(attempts):
     job = attempts.job
     job.write(job.output("record"), {}, {"started": 1})
-    assert attempts.finished_anyway()
+    assert attempts.is_finished()
 
-    attempts.begin()  # as when it is forced to run again
-    assert not attempts.finished_anyway()
+    forced = Attempts(job, on_gpu=False)
+    assert not forced.is_finished()
     job.write(job.output("record"), {}, {"started": 2})
-    assert attempts.finished_anyway()
+    assert forced.is_finished()

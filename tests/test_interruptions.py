@@ -148,6 +148,17 @@ def test_a_call_on_another_login_node_counts_as_killed_only_once_it_is_silent(he
     assert not claim.exists()
 
 
+def test_a_suspended_call_that_was_taken_over_ends_when_it_wakes(project):
+    project.hold(0)
+    workflow = project.start(SNAKEMAKE)
+    job = psutil.Process(project.held(0)["pid"])
+
+    next(project.folder.glob("results/private/claims/*.json")).unlink()
+
+    assert "another call has taken this folder over" in project.finish(workflow, fails=True)
+    job.kill()
+
+
 def test_outputs_without_their_record_are_made_again(project, whole):
     weights = whole.run_file(RUN, "weights.safetensors").relative_to(whole.folder)
     (project.folder / weights).parent.mkdir()

@@ -186,6 +186,32 @@ def test_training_and_prediction_go_on_when_memory_runs_out(name, device):
     assert losses[1] == pytest.approx(losses[0], abs=2e-3)
 
 
+@pytest.mark.cuda
+@pytest.mark.parametrize("device", ["cuda"], indirect=True)
+def test_training_goes_on_when_memory_runs_out_as_a_later_graph_is_recorded(device):
+    settings = {
+        "epochs": 2,
+        "dropout": 0,
+        "precision": "float32",
+        "batch_size": 20,
+    }  # the last batch is smaller
+    whole, short = (small_trainer("transicd", device, **settings) for _ in range(2))
+    forward = short.model.forward
+
+    def limited(tokens):
+        logits = forward(tokens)
+        if len(logits) == 16 and torch.cuda.is_current_stream_capturing():
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return logits
+
+    short.model.forward = limited
+
+    losses = [[point["dev_loss"] for point in trainer.fit(0).curves] for trainer in (whole, short)]
+
+    assert short.history.micro_batch_size_that_fit == 8
+    assert losses[1] == pytest.approx(losses[0], abs=2e-3)
+
+
 @pytest.mark.parametrize("name", NEURAL)
 def test_learns_a_word_that_gives_the_code_away(name, device):
     _, history = trained(name, device, epochs=25)

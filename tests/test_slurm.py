@@ -1,6 +1,7 @@
 """`snakemake --profile slurm all`, word for word, on a real Slurm."""
 
 import json
+import os
 import re
 import shutil
 
@@ -155,6 +156,43 @@ def test_a_job_saves_on_the_warning_before_its_limit_and_a_users_own_rule_runs(c
     )
 
 
+def test_a_job_that_slurm_took_without_saying_so_yields_to_its_second_copy(
+    cluster, local, tmp_path, monkeypatch
+):
+    project = untrained(local, cluster, tmp_path, gpu_partition="tight")
+    project.configure("tables.mine.seeds", 1)
+    project.configure("resources.train.mem_mb", 12_000)
+    (sbatch := tmp_path / "sbatch").write_text(
+        f"""#!/bin/sh
+        {shutil.which("sbatch")} "$@" || exit
+        case "$*" in *"--mem 9000"*) mkdir timed_out && echo "Socket timed out" >&2 && exit 1;; esac
+        exit 0"""
+    )
+    sbatch.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setenv("SQUEUE_PARTITION", "cpu")  # as in somebody's .bashrc
+    project.hold(0)
+
+    workflow = project.start([*COMMAND, "--until", "train"])
+    wait_for(
+        lambda: (
+            len(cluster.jobs(project.folder)) == 3
+            and "FAILED" in column(cluster.jobs(project.folder), "JobState")
+        )
+    )
+    (project.folder / "hold0").unlink()
+    project.finish(workflow)
+
+    jobs = [(megabytes(job), job["JobState"]) for job in cluster.jobs(project.folder)]
+    assert jobs == [
+        (12_000, "CANCELLED"),
+        (9000, "FAILED"),
+        (9000, "COMPLETED"),
+    ]  # the first could never start
+    assert "has been queued again, so this copy ends" in project.log("held/seed0")
+    assert project.weights("held/seed0") == local.weights("held/seed0")
+
+
 def test_killing_snakemake_repeats_no_run_that_finished_meanwhile(cluster, local, tmp_path):
     project = local.copy_to(tmp_path / "project")  # whose runs Snakemake remembers, under other settings
     project.prefix = cluster.prefix(project.folder)
@@ -236,9 +274,10 @@ def test_a_fault_of_the_settings_is_not_retried_and_a_crash_only_so_often(cluste
 @pytest.mark.parametrize(
     ("site", "words"),
     [
-        ({"slurm_partition": "nowhere"}, "Partitions: cpu, all, brief, urgent."),
+        ({"slurm_partition": "nowhere"}, "Partitions: cpu, all, tight, brief, urgent."),
         ({"gpu_type": "h900"}, "check `gpu_type`: cpu has gpu:small:2,gpu:big-80gb:2"),
         ({"gpu_partiton": "all"}, "Did you mean 'gpu_partition'?"),
+        ({"slurm_extra": "--qos=long"}, "cannot set the quality of service"),
         ({"gres": "gpu:1"}, "would give every job a GPU"),
     ],
 )
@@ -270,9 +309,12 @@ def test_where_the_default_partition_has_no_gpus_the_only_one_that_has_is_chosen
 def test_with_an_accounting_database_the_accounts_limits_are_kept(local, tmp_path):
     with running_cluster(accounting=True) as cluster:
         cluster.call("sacctmgr", "-i", "add", "account", "lab")
-        cluster.call("sacctmgr", "-i", "add", "user", "root", "account=lab", "MaxWall=15", "MaxSubmitJobs=1")
+        cluster.call("sacctmgr", "-i", "add", "user", "root", "account=lab", "MaxWall=15", "GrpSubmitJobs=1")
         project = untrained(local, cluster, tmp_path, slurm_account="other")
         assert "Invalid account" in project.call(COMMAND, fails=True)
+        cluster.call("sacctmgr", "-i", "add", "account", "other")
+        cluster.call("sacctmgr", "-i", "add", "user", "root", "account=other", "MaxSubmitJobs=0")
+        wait_for(lambda: "AssocMaxSubmitJobLimit" in project.call(COMMAND, fails=True))  # a closed account
 
         project.configure("default-resources.slurm_account", "lab", "slurm/config.yaml")
         project.hold(0)

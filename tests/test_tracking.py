@@ -1,5 +1,7 @@
 """Records on their way to real MLflow stores: the project's own, and a lab's server on loopback."""
 
+import http.client
+import os
 import socket
 import sqlite3
 import subprocess
@@ -102,7 +104,7 @@ def test_300_runs_arrive_once_each_here_and_at_a_server_though_imports_are_kille
     for runs in (30, 150, 220):
         kill_at(track, database, runs)
     writers = [subprocess.Popen(command_of(track)) for _ in range(2)]
-    assert 0 in [writer.wait() for writer in writers]
+    assert [writer.wait() for writer in writers] == [0, 0]
     subprocess.run(command_of(tabulate), check=True)
     with start_server() as lab:
         kill_at(deliver, server_folder / "lab.db", 150)
@@ -150,6 +152,20 @@ def test_a_server_that_is_down_costs_nothing_and_the_next_call_delivers(tmp_path
     assert project.pending() == set()
 
 
+def status_for(user, port):
+    """A socket belongs to whoever made it."""
+    connection = http.client.HTTPConnection("127.0.0.1", port)
+    os.seteuid(user)
+    try:
+        connection.sock = socket.socket()
+    finally:
+        os.seteuid(0)
+    with closing(connection):
+        connection.sock.connect(("127.0.0.1", port))
+        connection.request("GET", "/api/2.0/mlflow/experiments/search?max_results=1")
+        return connection.getresponse().status
+
+
 def test_the_page_shows_a_running_jobs_curve_and_then_the_same_run_finished(tmp_path):
     tables = {"mine": {"like": "transicd", "models": ["held"]}}
     project, port = (
@@ -166,6 +182,8 @@ def test_the_page_shows_a_running_jobs_curve_and_then_the_same_run_finished(tmp_
         assert len(page.get_metric_history(live.info.run_id, "curves/dev_loss")) == 1
         with socket.socket() as other:
             assert other.connect_ex(("127.0.0.2", port)) != 0
+        if os.geteuid() == 0:  # so that the test can be somebody else
+            assert [status_for(user, port) for user in (0, 65534)] == [200, 403]
 
         (tmp_path / "hold0").unlink()
         project.finish(workflow)

@@ -108,7 +108,7 @@ def test_an_example_that_never_fits_is_refused_and_other_errors_pass():
     short_of_memory(short, most=0)
     broken.model.objective = lambda batch: batch @ torch.ones(7)
 
-    with pytest.raises(UserError, match="one example alone does not fit"):
+    with pytest.raises(MachineError, match="one example alone does not fit"):
         short.fit(0)
     with pytest.raises(RuntimeError, match="size mismatch"):
         broken.fit(0)

@@ -89,7 +89,8 @@ class Checkpoint:
             return
         began, state = time.monotonic(), self._state()
         header = {"key": self._key, "changes": self._changes, "usage": self.usage, "values": state.values}
-        partial = self.path.with_suffix(".partial")
+        partial = Path(f"{self.path}.{os.getpid()}.partial")
+        self._remove_partial_files()
         save_file(state.arrays, partial, {"header": json.dumps(header)})
         with partial.open("rb") as file:
             os.fsync(file.fileno())  # or a node's crash could leave the name with nothing behind it
@@ -97,7 +98,11 @@ class Checkpoint:
         self._saved_changes, now = self._changes, time.monotonic()
         self._due = now + max(self._interval, (now - began) / MAX_SAVING_SHARE)
 
+    def _remove_partial_files(self) -> None:
+        for path in self.path.parent.glob(f"{self.path.name}.*.partial"):  # of attempts killed as they saved
+            path.unlink(missing_ok=True)
+
     def discard(self) -> None:
         self._state = None
         self.path.unlink(missing_ok=True)
-        self.path.with_suffix(".partial").unlink(missing_ok=True)
+        self._remove_partial_files()

@@ -49,7 +49,7 @@ def run(context: typer.Context) -> None:
 
 @app.command()
 def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
-    """Serve the current folder's MLflow runs, to this machine alone, and keep importing new ones."""
+    """Serve the current folder's MLflow runs, to you alone, and keep importing new ones."""
     from clinrepro.planning.layout import PRIVATE, forget_imports_if_database_is_gone
 
     if not Path(PRIVATE).parent.is_dir():
@@ -65,7 +65,9 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
     page = f"http://127.0.0.1:{port}/#/experiments?workflowType=machine_learning"
     print(f"In a few seconds, open {page}\nCtrl-C stops the server.", flush=True)
     address = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    _become("mlflow", "server", "--backend-store-uri", URI, "--no-serve-artifacts", *address)
+    # A forwarding header could pass one user's connection off as another's.
+    guard = ["--app-name", "clinrepro", "--uvicorn-opts", "--no-proxy-headers"]
+    _become("mlflow", "server", "--backend-store-uri", URI, "--no-serve-artifacts", *address, *guard)
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """Why an attempt at a job failed, in words that hold nothing from a record."""
 
+import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
@@ -16,19 +17,23 @@ def more_memory(step: str) -> str:
 
 @dataclass(frozen=True)
 class Failure:
-    kind: Literal["refused", "stopped", "fault"]  # a refused job would be refused again
+    # A refused job would be refused again. One with an unknown fault may have been short of memory.
+    kind: Literal["refused", "stopped", "machine", "fault"]
     reason: str
+    node: str | None = None  # in Slurm, the machine at fault
 
     @classmethod
     def of(cls, error: BaseException, step: str) -> "Failure":
         if isinstance(error, Stopped):
             return cls("stopped", f"it was told to stop. {AGAIN}")
+        if isinstance(error, MachineError):
+            return cls("machine", str(error), os.environ.get("SLURMD_NODENAME"))
         if isinstance(error, UserError):
-            return cls("fault" if isinstance(error, MachineError) else "refused", str(error))
+            return cls("refused", str(error))
         if isinstance(error, MemoryError):
             return cls("fault", f"it ran out of memory. {more_memory(step)}")
         if isinstance(error, OSError) and error.strerror:
-            return cls("fault", f"{error.strerror}. Check the space, quota and permissions of results/.")
+            return cls("machine", f"{error.strerror}. Check the space, quota and permissions of results/.")
         return cls("fault", f"{type(error).__name__}. The traceback at the end of the log says where.")
 
     @classmethod

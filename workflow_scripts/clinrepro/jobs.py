@@ -26,6 +26,12 @@ def read_json(path: Path | str) -> Any:
     return json.loads(Path(path).read_bytes())
 
 
+def refresh(folder: Path) -> None:
+    """Listing a folder makes NFS drop what it remembers of files that were not there."""
+    folder.mkdir(parents=True, exist_ok=True)
+    list(folder.iterdir())
+
+
 def write_json(path: Path | str, value: object) -> None:
     """Write whole or not at all, so that a record's presence means that its job finished."""
     partial = Path(f"{path}.{os.getpid()}.partial")
@@ -83,6 +89,11 @@ class Job:
     def failure_file(self) -> Path:
         """Why the last attempt failed, in words fit for the console."""
         return self.output("record").with_suffix(".failure")
+
+    @property
+    def turn_file(self) -> Path:
+        """See cluster/turns.py."""
+        return self.output("record").with_suffix(".turn")
 
     def write(self, path: Path, results: Json, usage: Json) -> None:
         write_json(path, asdict(replace(self, results=results, usage=usage, setup={})))

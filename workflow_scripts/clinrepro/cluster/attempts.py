@@ -1,11 +1,12 @@
 """Decides whether a job that Slurm ended is tried again, and with how much more memory."""
 
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
 from clinrepro.checkpoints import read_header
 from clinrepro.failures import AGAIN, Failure, more_memory
-from clinrepro.jobs import Job, Json
+from clinrepro.jobs import Job, Json, refresh, write_json
 from clinrepro.planning.graph import last_run
 
 
@@ -36,23 +37,22 @@ class Attempts:
     on_gpu: bool
     fruitless: int = 0  # in a row
     setbacks: int = 0  # each doubles the memory
-    _record: Job | None = None
     _checkpoint: Json | None = None
 
-    def _refresh(self) -> None:
-        """Listing a folder makes NFS drop what it remembers of files that were not there."""
-        folder = self.job.output("record").parent
-        folder.mkdir(parents=True, exist_ok=True)
-        list(folder.iterdir())
+    def __post_init__(self) -> None:
+        self._record = last_run(self.job)  # of a job that is outdated, or forced to run again
 
-    def begin(self) -> None:
-        self._refresh()
-        self._record, self._checkpoint = last_run(self.job), read_header(self.job.checkpoint_file)
+    def begin(self) -> str:
+        """Gives this submission's token, which ends any earlier one that is still alive."""
+        refresh(self.job.output("record").parent)
+        write_json(self.job.turn_file, token := uuid.uuid4().hex)
+        self._checkpoint = read_header(self.job.checkpoint_file)
         self.job.failure_file.unlink(missing_ok=True)
+        return token
 
-    def finished_anyway(self) -> bool:
+    def is_finished(self) -> bool:
         """A job can be ended in the seconds between writing its record and leaving its node."""
-        self._refresh()
+        refresh(self.job.output("record").parent)
         return last_run(self.job) not in (None, self._record)
 
     def fail(self, state: str, slurm_log: Path | None) -> Failure:
@@ -66,5 +66,5 @@ class Attempts:
         kind = failure.kind if failure else "fault"
         advanced = read_header(self.job.checkpoint_file) not in ({}, self._checkpoint)
         self.fruitless = 0 if advanced else self.fruitless + 1
-        self.setbacks += not (advanced and kind == "stopped")
+        self.setbacks += kind == "fault"
         return kind != "refused" and retries > 0 and self.fruitless <= retries

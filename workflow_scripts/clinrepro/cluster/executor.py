@@ -4,6 +4,7 @@ docs/architecture.md lists the changes and their reasons. Rules that a user adds
 """
 
 import asyncio
+import re
 import shlex
 import time
 from collections import deque
@@ -14,36 +15,39 @@ from typing import Any
 
 import snakemake_executor_plugin_slurm as plugin
 from snakemake.settings.types import DeploymentMethod
+from snakemake_executor_plugin_slurm.validation import get_forbidden_slurm_options
 
-from clinrepro.cluster import slurm
+from clinrepro.cluster import slurm, turns
 from clinrepro.cluster.attempts import Attempts
+from clinrepro.cluster.settings import PROFILE
 from clinrepro.cluster.site import Site
 from clinrepro.errors import UserError
 from clinrepro.failures import Failure
+from clinrepro.running.takeover import Claim
 
 AttemptsOf = Callable[[Any], Attempts | None]  # None for a rule that is not ours
 
 LONGEST_PAUSE_SECONDS = 60
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 # A job that waits for such a reason will wait until somebody changes something.
-HOPELESS = ("PerJob", "MaxMem", "PartitionTimeLimit", "PartitionConfig", "BadConstraints", "Invalid", "Held")
+HOPELESS = "PerJob|PerLimit|PartitionTimeLimit|PartitionConfig|BadConstraints|Invalid|[Hh]eld"
 
 
 class Executor(plugin.Executor):  # type: ignore[misc]
-    _name: str
+    _claim: Claim
     _site: Site
     _attempts_of: AttemptsOf
 
     def __init__(self, workflow: Any, logger: Any) -> None:
         self._changed = time.monotonic()
-        self._waiting: deque[Any] = deque()  # to be submitted again, as the site's limits allow
+        self._waiting: deque[Any] = deque()  # to be submitted again, as Slurm allows
         self._said: set[str] = set()
         super().__init__(workflow, logger)
 
     @property
     def run_uuid(self) -> str:
         """Every job's name in Slurm. It is the claim's, by which a later call can find them."""
-        return self._name
+        return self._claim.name
 
     @run_uuid.setter
     def run_uuid(self, random_name: str) -> None:
@@ -67,10 +71,11 @@ class Executor(plugin.Executor):  # type: ignore[misc]
 
     def format_job_exec(self, job: Any) -> str:
         """The step is the batch script's one process, since Slurm kills a job as soon as that one ends."""
-        if not self._attempts_of(job):
+        self._claim.renew(on_slurm=True)
+        if not (attempts := self._attempts_of(job)):
             return str(super().format_job_exec(job))
         threads = max(job.resources.get("cpus_per_task", 0), 0) or job.threads
-        lines = [f"cd {shlex.quote(str(Path.cwd()))} || exit"]
+        lines = [f"cd {shlex.quote(str(Path.cwd()))} || exit", f"export {turns.VARIABLE}={attempts.begin()}"]
         lines += [f"export {name}={threads}" for name in THREAD_VARIABLES]
         if DeploymentMethod.CONDA in self.workflow.deployment_settings.deployment_method:
             lines.append(f'export PATH={shlex.quote(str(job.conda_env.address))}/bin:"$PATH"')
@@ -80,22 +85,41 @@ class Executor(plugin.Executor):  # type: ignore[misc]
         super().run_job_pre(job)
         self._changed = time.monotonic()
         if attempts := self._attempts_of(job):
-            attempts.begin()
             self.logger.info(
                 f"Attempt {job.attempt} asks for {int(attempts.on_gpu)} GPU, {job.threads} CPU, "
                 f"{job.resources.get('mem_mb', 'the usual')} MB and {job.resources.runtime} minutes."
             )
 
+    def _asks_for_less(self, job: Any, reason: str) -> bool:
+        def request() -> tuple[int, int, int]:
+            return job.resources.get("runtime", 0), job.resources.get("mem_mb", 0), job.threads
+
+        if not (attempts := self._attempts_of(job)):
+            return False
+        self._site.queue(attempts.on_gpu).lower(reason, *(refused := request()))
+        job.attempt = job.attempt  # has Snakemake work out its resources again
+        if request() == refused:
+            return False
+        self._say_once(
+            "the site limits each job, so some ask for less: {} minutes, {} MB, {} CPU.".format(*request())
+        )
+        self._changed = time.monotonic()
+        return True
+
     def report_job_error(self, job_info: Any, msg: str | None = None, **details: Any) -> None:
         if job_info.external_jobid is None:
             reason = " ".join(str(msg).partition("sbatch call:")[0].split())
-            if "MaxSubmit" in reason:
-                self._say_once("the site limits how many jobs you may queue, so the rest wait their turn.")
+            if passing := re.search(rf"\w*{slurm.SUBMIT_LIMIT}\w*|{slurm.NO_ANSWER}", reason):
+                self._say_once(
+                    f"Slurm takes no more jobs for now ({passing[0]}), so the rest wait their turn."
+                )
+            if passing or self._asks_for_less(job_info.job, reason):
                 self._waiting.append(job_info.job)
                 return
             if attempts := self._attempts_of(job_info.job):
-                remedy = "Check slurm/config.yaml and the config's `resources`."
-                Failure("fault", f"{reason} {remedy}").save(attempts.job)
+                Failure("machine", f"{reason} Check {PROFILE} and the config's `resources`.").save(
+                    attempts.job
+                )
         super().report_job_error(job_info, msg, **details)
 
     def _submit_waiting(self) -> None:
@@ -104,51 +128,50 @@ class Executor(plugin.Executor):  # type: ignore[misc]
             if len(self._waiting) >= count:
                 return
 
-    def _ask_for_less_time(self, submitted: Any) -> bool:
-        job, refused = submitted.job, submitted.job.resources.get("runtime")
-        if not (attempts := self._attempts_of(job)):
-            return False
-        minutes = self._site.shorten(attempts.on_gpu, refused)
-        job.attempt = job.attempt  # has Snakemake work out its resources again
-        if job.resources.runtime == refused:
-            return False
-        self._say_once(f"the site allows less than {refused} minutes, so jobs ask for {minutes} at most.")
-        with suppress(slurm.SlurmError):  # it cannot start, and is cancelled by name at the end
-            slurm.cancel_job(submitted.external_jobid)
-        self._waiting.append(job)
-        self._changed = time.monotonic()
-        return True
-
     def _conclude(self, submitted: Any, state: str) -> None:
         attempts, log = self._attempts_of(submitted.job), submitted.aux["slurm_logfile"]
         self._changed = time.monotonic()
-        if state == "COMPLETED" or (attempts and attempts.finished_anyway()):
+        # Snakemake looks for the outputs of whatever is said to have succeeded.
+        if (attempts.is_finished() if attempts else state == "FORGOTTEN") or state == "COMPLETED":
             if not self.workflow.executor_settings.keep_successful_logs:
                 log.unlink(missing_ok=True)
             self.report_job_success(submitted)
-        else:
-            reason = attempts.fail(state, log).reason if attempts else ""
-            message = f"Slurm job {submitted.external_jobid} ended as {state}: {reason} "
-            self.report_job_error(submitted, message, aux_logs=[str(log)])
+            return
+        message = f"Slurm job {submitted.external_jobid} ended as {state}. "
+        if attempts:
+            failure = attempts.fail(state, log)
+            if failure.node and self._site.queue(attempts.on_gpu).exclude(failure.node):
+                self._say_once(f"node {failure.node} is left out from now on.")
+            message += "" if failure.kind == "stopped" else f"Cause: {failure.reason} "
+        self.report_job_error(submitted, message, aux_logs=[str(log)])
+
+    def _stays(self, submitted: Any, state: str, reason: str) -> bool:
+        if state in slurm.ENDED or state == "FORGOTTEN":
+            self._conclude(submitted, state)
+            return False
+        if state == "PENDING" and re.search(HOPELESS, reason):
+            if self._asks_for_less(submitted.job, reason):
+                with suppress(slurm.SlurmError):  # it cannot start, and is cancelled by name at the end
+                    slurm.cancel_job(submitted.external_jobid)
+                self._waiting.append(submitted.job)
+                return False
+            self._say_once(f"Slurm job {submitted.external_jobid} may never start: {reason}.")
+        return True
 
     async def check_active_jobs(self, active_jobs: list[Any]) -> AsyncIterator[Any]:
+        """An exception here would have Snakemake cancel every job, so a fault waits for the next round."""
+        unchecked = deque(active_jobs)
         try:
-            states = slurm.states(self.run_uuid) if active_jobs else {}
-        except slurm.SlurmError as error:
-            self._say_once(f"Slurm does not answer, and will be asked until it does: {error}")
-            states = {submitted.external_jobid: ("", "") for submitted in active_jobs}
-        for submitted in active_jobs:
-            state, reason = states.get(submitted.external_jobid, ("FORGOTTEN", ""))
-            if state in slurm.ENDED or state == "FORGOTTEN":
-                self._conclude(submitted, state)
-                continue
-            is_too_long = "MaxWall" in reason or reason == "PartitionTimeLimit"
-            if state == "PENDING" and is_too_long and self._ask_for_less_time(submitted):
-                continue
-            if state == "PENDING" and any(word.lower() in reason.lower() for word in HOPELESS):
-                self._say_once(f"Slurm job {submitted.external_jobid} may never start: {reason}.")
-            yield submitted
-        self._submit_waiting()
+            states = slurm.states(self.run_uuid) if unchecked else {}
+            while unchecked:
+                if self._stays(unchecked[0], *states.get(unchecked[0].external_jobid, ("FORGOTTEN", ""))):
+                    yield unchecked[0]
+                unchecked.popleft()
+            self._submit_waiting()
+        except (UserError, OSError) as error:
+            self._say_once(f"the jobs could not be checked, and will be until that works: {error}")
+            for submitted in unchecked:
+                yield submitted
 
     async def sleep(self) -> None:
         """Ask often while jobs come and go, and once a minute while they train."""
@@ -172,13 +195,22 @@ class Executor(plugin.Executor):  # type: ignore[misc]
     def shutdown(self) -> None:
         """By name, which also reaches the jobs that were just being submitted."""
         super().shutdown()
-        slurm.cancel(self.run_uuid)
+        try:
+            slurm.cancel(self.run_uuid)
+            self._claim.renew(on_slurm=False)
+        except slurm.SlurmError as error:
+            self._say_once(f"jobs may be left in the queue, and the next call will see to them: {error}")
 
 
-def install(workflow: Any, name: str, site: Site, attempts_of: AttemptsOf) -> None:
+def install(workflow: Any, claim: Claim, site: Site, attempts_of: AttemptsOf) -> None:
     """Snakemake takes the class from the plugin, and makes the instance itself."""
     if workflow.group_settings.overwrite_groups or workflow.executor_settings.array_jobs:
         raise UserError("jobs cannot be grouped or run as arrays, since each resumes on its own.")
+    for pattern, meaning in get_forbidden_slurm_options().items():
+        if re.search(pattern, site.settings.slurm_extra or ""):
+            raise UserError(
+                f"{PROFILE}: `slurm_extra` cannot set the {meaning}. docs/cluster.md says what does."
+            )
     workflow.executor_settings.pass_command_as_script = True  # or a shell would expand `$` in a file's name
-    bound = {"_name": name, "_site": site, "_attempts_of": staticmethod(attempts_of)}
+    bound = {"_claim": claim, "_site": site, "_attempts_of": staticmethod(attempts_of)}
     workflow.executor_plugin.executor = type(Executor.__name__, (Executor,), bound)

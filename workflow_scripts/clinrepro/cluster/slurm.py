@@ -1,5 +1,6 @@
 """Slurm's own commands. None of those used needs its accounting database."""
 
+import os
 import subprocess
 import time
 from collections.abc import Sequence
@@ -11,10 +12,9 @@ ENDED = {
     *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED"),
     *("NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"),
 }
-# `sbatch --test-only` gives these for jobs that would only have to wait.
-PASSING = ("down, drained or reserved", "nodes are busy", "temporarily", "MaxSubmit")
+SUBMIT_LIMIT = "(Max|Grp)Submit"
+NO_ANSWER = "Socket timed out|Unable to contact slurm controller|Zero Bytes were transmitted"
 UP = ("idle", "mixed", "allocated", "completing")
-NO_SUCH_NODE = "Requested node configuration is not available"  # or none that is up just now
 CANCEL_SECONDS = 300
 
 
@@ -23,8 +23,13 @@ class SlurmError(UserError):
 
 
 def _call(*command: str) -> list[str]:
+    # A user's own filters would hide our jobs.
+    hidden = ("SQUEUE_", "SINFO_", "SCANCEL_")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
     try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=120, stdin=subprocess.DEVNULL)
+        done = subprocess.run(
+            command, env=environment, capture_output=True, text=True, timeout=120, stdin=subprocess.DEVNULL
+        )
     except FileNotFoundError:
         raise SlurmError(
             f"`{command[0]}` is not on the PATH. Use a login node, and load its Slurm module if it has one."
@@ -67,11 +72,11 @@ def nodes() -> list[Nodes]:
 
 
 def refusal(options: Sequence[str]) -> str | None:
-    """Why Slurm would not take such a job. Nothing is queued."""
+    """Why Slurm would not take or start such a job now. Nothing is queued."""
     try:
         _call("sbatch", "--test-only", *options, "--wrap=true")
     except SlurmError as error:
-        return None if any(words in str(error) for words in PASSING) else str(error)
+        return str(error)
     return None
 
 
@@ -81,6 +86,10 @@ def states(name: str) -> dict[str, tuple[str, str]]:
     return {
         job: (state, reason) for job, state, reason in (line.split("|", 2) for line in lines if "|" in line)
     }
+
+
+def user_has_jobs() -> bool:
+    return any(line.isdigit() for line in _call("squeue", "--all", f"--user={os.getuid()}", "--format=%A"))
 
 
 def cancel_job(job: str) -> None:

@@ -45,6 +45,11 @@ class Tracking(Settings):
     uri: str | None = None
     prefix: Annotated[str, Field(max_length=100)] = ""  # before the names of the experiments there
 
+    @field_validator("prefix", mode="before")
+    @classmethod
+    def accept_blank(cls, prefix: Any) -> Any:
+        return "" if prefix is None else prefix
+
     @field_validator("uri")
     @classmethod
     def check_address(cls, uri: str | None) -> str | None:

@@ -14,7 +14,9 @@ from typing import Any
 from snakemake.settings.types import DeploymentMethod
 
 from clinrepro.cluster.attempts import Attempts
-from clinrepro.cluster.site import Site, SiteSettings, take_settings
+from clinrepro.cluster.settings import SiteSettings, take_settings
+from clinrepro.cluster.site import Site
+from clinrepro.cluster.survey import survey
 from clinrepro.config.schema import Resources
 from clinrepro.errors import plain_errors
 from clinrepro.jobs import Job, write_json
@@ -22,7 +24,7 @@ from clinrepro.planning.demands import estimate, is_neural
 from clinrepro.planning.layout import OUTPUTS, PRIVATE, SERVER
 from clinrepro.planning.modules import PACKAGE
 from clinrepro.planning.plan import Plan
-from clinrepro.running.takeover import claim, take_over
+from clinrepro.running.takeover import Claim, take_over
 
 
 @cache
@@ -70,19 +72,19 @@ class Call:
             if take_over():
                 for lock in workflow.persistence.path.glob("locks/*.lock"):  # as `--unlock` does
                     lock.unlink()
-            name = claim(on_slurm=plugin.name == "slurm")
+            claim = Claim()
             write_json(SERVER, self.plan.config.tracking.model_dump())
             if plugin.name == "slurm":
-                self._use_slurm(name)
+                self._use_slurm(claim)
 
-    def _use_slurm(self, name: str) -> None:
+    def _use_slurm(self, claim: Claim) -> None:
         from clinrepro.cluster.executor import install  # with the plugin, which asks Slurm as it is imported
 
+        install(self._workflow, claim, self._site, self._attempts_at)
         needs_gpus = any(map(is_neural, self.plan.graph.of("train")))
         is_demo = self.plan.config.chosen_scale == "demo"
-        for line in self._site.survey(self._workflow.executor_settings, needs_gpus, may_do_without=is_demo):
-            print(f"clinrepro: {line}", file=sys.stderr)
-        install(self._workflow, name, self._site, self._attempts_at)
+        if news := survey(self._site, self._workflow.executor_settings, needs_gpus, may_do_without=is_demo):
+            print(f"clinrepro: {news}", file=sys.stderr)
 
     def _planned(self, scheduled: Any) -> Job | None:
         """What one of Snakemake's jobs stands for, unless a user added its rule."""
@@ -91,7 +93,9 @@ class Call:
     def _attempts_at(self, scheduled: Any) -> Attempts | None:
         if not (job := self._planned(scheduled)):
             return None
-        return self._attempts.setdefault(job.outputs["record"], Attempts(job, self._gets_gpu(job)))
+        if (record := job.outputs["record"]) not in self._attempts:
+            self._attempts[record] = Attempts(job, self._gets_gpu(job))
+        return self._attempts[record]
 
     def _gets_gpu(self, job: Job) -> bool:
         return is_neural(job) and (self._site.has_gpus if self._on_cluster else _has_local_gpu())

@@ -4,7 +4,6 @@ Each call of the workflow keeps a claim file, which it rewrites every few second
 """
 
 import atexit
-import itertools
 import os
 import platform
 import sys
@@ -25,27 +24,40 @@ VARIABLE = "CLINREPRO_CLAIM"  # marks the processes that a call starts
 BEAT_SECONDS, SILENCE_SECONDS = 5, 30
 
 
-def claim(on_slurm: bool) -> str:
-    """Gives this call's name, which its Slurm jobs carry."""
-    name = os.environ[VARIABLE] = f"clinrepro-{uuid.uuid4().hex[:12]}"
-    CLAIMS.mkdir(exist_ok=True)
-    path, ended = CLAIMS.absolute() / f"{name}.json", threading.Event()
-    owner = {"host": platform.node(), "pid": os.getpid(), "on_slurm": on_slurm, "since": time.time()}
-    write_json(path, owner)
+class Claim:
+    def __init__(self) -> None:
+        self.name = os.environ[VARIABLE] = f"clinrepro-{uuid.uuid4().hex[:12]}"  # and of its Slurm jobs
+        self._path, self._ended = CLAIMS.absolute() / f"{self.name}.json", threading.Event()
+        self._owner = {"host": platform.node(), "pid": os.getpid(), "since": time.time(), "on_slurm": False}
+        self._writing = threading.Lock()
+        CLAIMS.mkdir(exist_ok=True)
+        write_json(self._path, self._owner)
+        threading.Thread(target=self._beat, daemon=True).start()
+        atexit.register(self._release)
 
-    def beat() -> None:
-        for count in itertools.takewhile(lambda _: not ended.wait(BEAT_SECONDS), itertools.count()):
+    def renew(self, **changes: bool) -> None:
+        """`on_slurm`: whether jobs may be in the queue. A call that was suspended may have been replaced."""
+        with self._writing:
+            if self._ended.is_set():
+                return
+            if not self._path.exists():
+                print(
+                    "clinrepro: another call has taken this folder over, so this one ends.", file=sys.stderr
+                )
+                os._exit(1)  # Snakemake's own way out would remove that call's locks
+            self._owner |= changes
+            write_json(self._path, self._owner | {"beat": time.time()})
+
+    def _beat(self) -> None:
+        while not self._ended.wait(BEAT_SECONDS):
             with suppress(OSError):
-                write_json(path, owner | {"beat": count})
+                self.renew()
 
-    def release() -> None:
-        ended.set()
-        thread.join()
-        path.unlink(missing_ok=True)
-
-    (thread := threading.Thread(target=beat, daemon=True)).start()
-    atexit.register(release)
-    return name
+    def _release(self) -> None:
+        with self._writing:
+            self._ended.set()
+            if not self._owner["on_slurm"]:
+                self._path.unlink(missing_ok=True)
 
 
 def _is_alive(path: Path, owner: Json) -> bool:
@@ -94,7 +106,8 @@ def take_over() -> bool:
                 running += 1
                 continue
             print(
-                "clinrepro: an earlier call was killed. Its unfinished jobs save and go on.", file=sys.stderr
+                "clinrepro: an earlier call was cut short. Its unfinished jobs save and go on.",
+                file=sys.stderr,
             )
             if owner["on_slurm"]:
                 slurm.cancel(path.stem)

@@ -19,6 +19,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
 
+from clinrepro.cluster.turns import taking_turn
 from clinrepro.errors import Stopped, UserError
 from clinrepro.failures import Failure
 from clinrepro.jobs import Job, digest, read_json
@@ -111,7 +112,7 @@ def main() -> int:
     for number in STOP_SIGNALS:  # Slurm may send several, and a second must not cut the report short
         signal.signal(number, signal.SIG_IGN)
     try:
-        with handling_stops(_stop):
+        with handling_stops(_stop), taking_turn(job):
             run(job)
     except (Exception, Stopped) as error:
         failure = Failure.of(error, job.step)

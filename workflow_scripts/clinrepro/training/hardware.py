@@ -21,8 +21,9 @@ def _gpu_fault() -> str | None:
         torch.ones(1, device="cuda").add_(1).item()
     except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
         return (
-            f"{str(error).strip().splitlines()[0].rstrip('.')}. Install a build of torch that suits this GPU "
-            f"and its driver (torch {torch.__version__} is built for CUDA {torch.version.cuda})"
+            f"{str(error).strip().splitlines()[0].rstrip('.')}. Unless the GPU is busy or broken, install a "
+            f"build of torch that suits it and its driver (torch {torch.__version__} "
+            f"is built for CUDA {torch.version.cuda})"
         )
     return None
 

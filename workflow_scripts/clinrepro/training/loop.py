@@ -1,9 +1,10 @@
 """The one training loop. It minimises `model.objective(batch)` and knows nothing else of a task."""
 
+import gc
 import math
 import time
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any, Protocol, cast
 
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from clinrepro.checkpoints import Checkpoint, State
-from clinrepro.errors import UserError
+from clinrepro.errors import MachineError, UserError
 from clinrepro.text.documents import Integers
 from clinrepro.training.hardware import autocast, generator_states, restore_generators
 from clinrepro.training.optimiser import AdamW
@@ -102,14 +103,25 @@ class Trainer:
         return loss.detach()
 
     def _release_memory(self) -> None:
-        self.history.micro_batch_size_that_fit = self.pieces.size
         self.replayer = None  # its graphs hold memory for good
         self.optimiser.zero_grad(in_place=False)
+
+    def _note_shortage(self) -> None:
+        self.history.micro_batch_size_that_fit = self.pieces.size
+        self._release_memory()
+
+    def _evaluate(self) -> dict[str, float]:
+        if self.replayer:
+            with suppress(MachineError):
+                return self.task.evaluate(self.model)
+            self._release_memory()
+            gc.collect()
+        return self.task.evaluate(self.model)
 
     def step(self, rows: Integers) -> Tensor:
         """One update. The loss stays on the device, so the host need not wait for it."""
         losses = self.pieces.map(
-            lambda piece: self._accumulate(piece, len(piece) / len(rows)), rows, self._release_memory
+            lambda piece: self._accumulate(piece, len(piece) / len(rows)), rows, self._note_shortage
         )
         optimiser = cast(torch.optim.Optimizer, self.optimiser)
         if self.options.clip_norm:
@@ -214,7 +226,7 @@ class Trainer:
                     text = f"epoch {epoch} step {history.steps} train_loss {self._train_loss():.4g}"
                     progress.report(history.steps, text)
             point = {"train_loss": self._train_loss()}
-            point |= {f"dev_{name}": value for name, value in self.task.evaluate(self.model).items()}
+            point |= {f"dev_{name}": value for name, value in self._evaluate().items()}
             self._finite(point["dev_loss"])
             point["learning_rate"] = self.optimiser.learning_rate
             measures = " ".join(f"{name} {value:.4g}" for name, value in point.items())

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import torch
 
-from clinrepro.errors import UserError
+from clinrepro.errors import MachineError
 from clinrepro.text.documents import Integers
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ class Pieces:
                     raise
             # Out here the traceback is gone, and with it the tensors that it held.
             if min(self.size, len(rows)) == 1:
-                raise UserError(
+                raise MachineError(
                     "one example alone does not fit in the GPU's memory. Use a larger GPU, or lower the "
                     "model's `max_tokens` or size."
                 )

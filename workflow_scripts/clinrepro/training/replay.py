@@ -4,6 +4,7 @@ A small model's step is a few hundred kernels that take longer to launch than to
 all at once, but only for the shapes that it was recorded with, so a task rounds its batches to a few sizes.
 """
 
+import gc
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -49,9 +50,13 @@ class Replayer:
         with torch.random.fork_rng([self._totals[0].device]), torch.cuda.stream(self._stream):
             self._differentiate(inputs, share)
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, self._pool, self._stream):
-            loss, gradients = self._differentiate(inputs, share)
-            torch._foreach_add_(self._totals, list(gradients))
+        gc.disable()  # freeing an old graph would spoil the one being recorded
+        try:
+            with torch.cuda.graph(graph, self._pool, self._stream):
+                loss, gradients = self._differentiate(inputs, share)
+                torch._foreach_add_(self._totals, list(gradients))
+        finally:
+            gc.enable()
         return _Recording(graph, inputs, loss)
 
     def __call__(self, arrays: Sequence[NDArray[Any]], share: float) -> Tensor:
