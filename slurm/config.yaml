@@ -2,12 +2,14 @@
 
 default-resources:
   # ---- Your site. Where a line is left blank, the cluster's default applies. ----
-  slurm_account:    # as for sbatch --account
+  slurm_account:
   slurm_partition:  # for CPU jobs
   gpu_partition:    # for neural training
-  gpu_type:         # as in sbatch --gres=gpu:TYPE:1, such as a100
+  gpu_type:         # such as a100
+  qos:              # GPU jobs can have their own: gpu_account, gpu_qos, gpu_constraint
+  constraint:
   gpus: 1           # for each neural run; 0 trains them on CPUs
-  max_hours: 12     # of one allocation; a longer run takes several
+  max_runtime: 12h  # of one allocation; a longer run takes several
   slurm_extra:      # further sbatch options, such as --mail-type=FAIL
 
 executor: slurm

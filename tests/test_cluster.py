@@ -1,10 +1,13 @@
 """What jobs ask a cluster for and what becomes of their failures, where no Slurm is needed to tell."""
 
+from pathlib import Path
+
 import pytest
+from snakemake.cli import parse_args
 
 from clinrepro.cluster import slurm
 from clinrepro.cluster.attempts import Attempts
-from clinrepro.cluster.settings import SiteSettings
+from clinrepro.cluster.settings import SiteSettings, take_settings
 from clinrepro.cluster.site import Site
 from clinrepro.cluster.survey import survey
 from clinrepro.errors import UserError
@@ -13,13 +16,9 @@ from clinrepro.planning.demands import Demand, estimate, is_light
 from clinrepro.planning.layout import OUTPUTS
 from clinrepro.planning.plan import Plan
 from invented import note_rows, write_csv
-from projects import NOTES, run_steps
+from projects import NOTES, ROOT, run_steps
 
 TABLES = {"mine": {"like": "transicd", "models": ["lr", "bigru"], "seeds": 1}}
-
-
-class NoOptions:
-    qos = reservation = exclude_failed_nodes = None
 
 
 def test_sinfo_is_read_with_each_spelling_of_a_time_limit(monkeypatch):
@@ -33,11 +32,51 @@ def test_sinfo_is_read_with_each_spelling_of_a_time_limit(monkeypatch):
     ]
 
 
+def settings_of(folder, line):
+    """The shipped profile with one line changed, as Snakemake reads it."""
+    shipped = (ROOT / "slurm/config.yaml").read_text()
+    (folder / "config.yaml").write_text(shipped.replace("\nexecutor:", f"  {line}\nexecutor:"))
+    arguments = parse_args(["--profile", str(folder), "--workflow-profile", "none"])[1]
+    return take_settings(arguments.default_resources, {})
+
+
+@pytest.mark.parametrize(
+    ("line", "value"),
+    [
+        ("slurm_account: 12345", "12345"),
+        ('slurm_account: "007"', "007"),
+        ("gpu_account: abc@v100", "abc@v100"),
+        ("gpu_partition: cpu*, all", "cpu,all"),
+        ("gpu_partition: [cpu, all]", "cpu,all"),
+        ("gpu_type: gpu:a100_3g.20gb:4(S:0)", "a100_3g.20gb"),
+        ("gpu_constraint: a100|h100", "a100|h100"),
+        ("max_runtime: 1.5 Hours", 90),
+        ("slurm_extra: \"'--mail-user=a;b --nice=1'\"", "'--mail-user=a;b' --nice=1"),
+    ],
+)
+def test_site_settings_are_read_as_people_type_them(tmp_path, line, value):
+    assert getattr(settings_of(tmp_path, line), line.partition(":")[0]) == value
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("max_runtime: 12:00:00", "such as 90m, 12h"),
+        ("slurm_qos: long", "Did you mean 'qos'"),
+        ("gpu_partiton: all", "Did you mean 'gpu_partition'"),
+        ("gres: gpu:1", "would give every job a GPU"),
+    ],
+)
+def test_a_site_setting_that_would_mislead_is_refused(tmp_path, line, words):
+    with pytest.raises(UserError, match=words):
+        settings_of(tmp_path, line)
+
+
 def surveyed(monkeypatch, refuses, may_do_without=False):
     monkeypatch.setattr(slurm, "nodes", lambda: [slurm.Nodes("cpu", True, 600, 10_000, 4, "(null)", True)])
     monkeypatch.setattr(slurm, "refusal", lambda options: "No." if refuses(" ".join(options)) else None)
-    site = Site(SiteSettings(), {})
-    survey(site, NoOptions, needs_gpus=True, may_do_without=may_do_without)
+    site = Site(SiteSettings())
+    survey(site, None, needs_gpus=True, may_do_without=may_do_without)
     return site
 
 
@@ -124,7 +163,7 @@ def attempts(here):
     [("OUT_OF_MEMORY", "{train: {mem_mb:"), ("TIMEOUT", "{train: {runtime:"), ("NODE_FAIL", "log is 7.log")],
 )
 def test_an_ending_gets_its_remedy_and_a_limited_number_of_retries(attempts, state, words):
-    assert words in attempts.fail(state, "7.log").reason
+    assert words in attempts.fail(state, Path("7.log")).reason
     assert [attempts.should_retry(2) for _ in range(3)] == [True, True, False]
 
 

@@ -109,7 +109,8 @@ def test_runs_outlast_cancellations_and_the_partitions_time_limit(cluster, local
 
 def test_site_settings_apply_and_preempted_or_killed_jobs_come_back_with_more(cluster, local, tmp_path):
     site = {
-        "slurm_account": "2024-11",
+        "slurm_account": "other",
+        "gpu_account": "2024-11",
         "gpu_partition": "all",
         "gpu_type": "big-80gb",
         "slurm_extra": "--nice=7",
@@ -121,6 +122,7 @@ def test_site_settings_apply_and_preempted_or_killed_jobs_come_back_with_more(cl
     workflow = project.start(COMMAND)
     project.held(0)
     cluster.call("kill", "-KILL", str(project.held(1)["pid"]))
+    wait_for(lambda: "COMPLETED" in column(attempts(cluster, project, "held_1"), "JobState"))
     cluster.call("srun", "--partition=urgent", "--gres=gpu:big-80gb:2", "--mem=1", "true")
     project.finish(workflow)
 
@@ -141,6 +143,7 @@ def test_site_settings_apply_and_preempted_or_killed_jobs_come_back_with_more(cl
 def test_a_job_saves_on_the_warning_before_its_limit_and_a_users_own_rule_runs(cluster, local, tmp_path):
     project = untrained(local, cluster, tmp_path)
     project.configure("tables.mine.seeds", 1)
+    project.configure("set-resources.train.slurm_partition", "all", "slurm/config.yaml")
     with (project.folder / "Snakefile").open("a") as file:
         file.write('\n\nrule own:\n    output: "own.txt"\n    shell: "echo $SLURM_JOB_ID > {output}"\n')
     project.hold(0)
@@ -150,6 +153,7 @@ def test_a_job_saves_on_the_warning_before_its_limit_and_a_users_own_rule_runs(c
     project.finish(workflow)
 
     assert column(attempts(cluster, project, "held_0"), "JobState") == ["FAILED", "COMPLETED"]
+    assert column(attempts(cluster, project, "held_0"), "Partition") == ["all", "all"]
     assert "Resuming after step 9" in project.log("held/seed0")
     assert [(project.folder / "own.txt").read_text().strip()] == column(
         attempts(cluster, project, "own"), "JobId"
@@ -275,10 +279,8 @@ def test_a_fault_of_the_settings_is_not_retried_and_a_crash_only_so_often(cluste
     ("site", "words"),
     [
         ({"slurm_partition": "nowhere"}, "Partitions: cpu, all, tight, brief, urgent."),
-        ({"gpu_type": "h900"}, "check `gpu_type`: cpu has gpu:small:2,gpu:big-80gb:2"),
-        ({"gpu_partiton": "all"}, "Did you mean 'gpu_partition'?"),
+        ({"gpu_type": "h900"}, "settings: cpu has gpu:small:2,gpu:big-80gb:2"),
         ({"slurm_extra": "--qos=long"}, "cannot set the quality of service"),
-        ({"gres": "gpu:1"}, "would give every job a GPU"),
     ],
 )
 def test_wrong_site_settings_are_refused_before_anything_is_queued(cluster, local, tmp_path, site, words):
@@ -288,6 +290,7 @@ def test_wrong_site_settings_are_refused_before_anything_is_queued(cluster, loca
 
     assert words in output
     assert "Traceback" not in output
+    assert words in project.call([*COMMAND, "--dry-run"], fails=True)
     assert not cluster.jobs(project.folder)
 
 

@@ -136,19 +136,22 @@ def test_a_server_that_is_down_costs_nothing_and_the_next_call_delivers(tmp_path
         tmp_path, {"scale": "demo", "sources": NOTES, "tables": tables, "tracking": tracking}
     )
 
-    assert f"NOT DELIVERED: {uri} did not take the runs" in project.snakemake()
+    assert f"NOT DELIVERED: {uri} did not take the runs: Connection refused\n" in project.snakemake()
     assert project.table("mine")
     assert project.pending() == {"deliver mine"}
+    project.configure("models.sparse_lr.c", 0.001)  # which replaces the run that the server never got
     with start_server() as lab:
         experiment = lab.create_experiment(f"ward 7: {DATASET}")
         colleagues = lab.create_run(experiment, tags={"slot": "sparse_lr seed0", "project": "another"})
         assert f"Sent to  {uri}" in project.snakemake()
 
         assert lab.get_run(colleagues.info.run_id).to_dictionary() == colleagues.to_dictionary()
-        assert sorted(run.info.status for run in all_runs(lab, f"ward 7: {DATASET}")) == [
-            "FINISHED",
-            "RUNNING",
+        ours = [run for run in all_runs(lab, f"ward 7: {DATASET}") if run.info.status == "FINISHED"]
+        assert sorted((run.info.run_name, run.data.metrics["auc_macro"]) for run in ours) == [
+            ("sparse_lr seed0", 0.5),
+            ("sparse_lr seed0 (superseded)", 1),
         ]
+        assert all(lab.list_artifacts(run.info.run_id) for run in ours)
     assert project.pending() == set()
 
 

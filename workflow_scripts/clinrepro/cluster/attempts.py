@@ -10,7 +10,7 @@ from clinrepro.jobs import Job, Json, refresh, write_json
 from clinrepro.planning.graph import last_run
 
 
-def _explain(job: Job, state: str, slurm_log: Path | None) -> Failure:
+def _explain(job: Job, state: str, slurm_log: Path) -> Failure:
     own = Failure.left_by(job)
     if state == "OUT_OF_MEMORY":
         return Failure("fault", f"it ran out of memory. {more_memory(job.step)}")
@@ -18,11 +18,12 @@ def _explain(job: Job, state: str, slurm_log: Path | None) -> Failure:
         return Failure(
             "stopped",
             f"it ran out of time. Raise `resources: {{{job.step}: {{runtime: MINUTES}}}}` in the config, "
-            "within `max_hours` of slurm/config.yaml and the partition's limit.",
+            "within `max_runtime` of slurm/config.yaml and the partition's limit.",
         )
     if own:
         return own
-    if state in ("CANCELLED", "PREEMPTED"):
+    # Slurm also says "cancelled" of a job that was killed outright, as some sites do at its memory limit.
+    if state == "PREEMPTED" or (state == "CANCELLED" and not slurm_log.exists()):
         return Failure("stopped", f"Slurm {state.lower()} it. {AGAIN}")
     return Failure(
         "fault",
@@ -55,7 +56,7 @@ class Attempts:
         refresh(self.job.output("record").parent)
         return last_run(self.job) not in (None, self._record)
 
-    def fail(self, state: str, slurm_log: Path | None) -> Failure:
+    def fail(self, state: str, slurm_log: Path) -> Failure:
         failure = _explain(self.job, state, slurm_log)
         failure.save(self.job)
         return failure

@@ -15,7 +15,6 @@ from typing import Any
 
 import snakemake_executor_plugin_slurm as plugin
 from snakemake.settings.types import DeploymentMethod
-from snakemake_executor_plugin_slurm.validation import get_forbidden_slurm_options
 
 from clinrepro.cluster import slurm, turns
 from clinrepro.cluster.attempts import Attempts
@@ -137,13 +136,17 @@ class Executor(plugin.Executor):  # type: ignore[misc]
                 log.unlink(missing_ok=True)
             self.report_job_success(submitted)
             return
-        message = f"Slurm job {submitted.external_jobid} ended as {state}. "
-        if attempts:
-            failure = attempts.fail(state, log)
-            if failure.node and self._site.queue(attempts.on_gpu).exclude(failure.node):
-                self._say_once(f"node {failure.node} is left out from now on.")
-            message += "" if failure.kind == "stopped" else f"Cause: {failure.reason} "
-        self.report_job_error(submitted, message, aux_logs=[str(log)])
+        ending = f"Slurm job {submitted.external_jobid} ended as {state}. "
+        if not attempts:
+            self.report_job_error(submitted, ending, aux_logs=[str(log)])
+            return
+        # In one line, since this is routine. If it is not tried again, the workflow's last lines say more.
+        failure = attempts.fail(state, log)
+        cause = "It was interrupted." if failure.kind == "stopped" else f"The cause: {failure.reason}"
+        self.logger.warning(f"clinrepro: {attempts.job.title}: {ending}{cause}")
+        if failure.node and self._site.queue(attempts.on_gpu).exclude(failure.node):
+            self._say_once(f"node {failure.node} is left out from now on.")
+        self.workflow.scheduler.error_callback(submitted.job)
 
     def _stays(self, submitted: Any, state: str, reason: str) -> bool:
         if state in slurm.ENDED or state == "FORGOTTEN":
@@ -206,11 +209,6 @@ def install(workflow: Any, claim: Claim, site: Site, attempts_of: AttemptsOf) ->
     """Snakemake takes the class from the plugin, and makes the instance itself."""
     if workflow.group_settings.overwrite_groups or workflow.executor_settings.array_jobs:
         raise UserError("jobs cannot be grouped or run as arrays, since each resumes on its own.")
-    for pattern, meaning in get_forbidden_slurm_options().items():
-        if re.search(pattern, site.settings.slurm_extra or ""):
-            raise UserError(
-                f"{PROFILE}: `slurm_extra` cannot set the {meaning}. docs/cluster.md says what does."
-            )
     workflow.executor_settings.pass_command_as_script = True  # or a shell would expand `$` in a file's name
     bound = {"_claim": claim, "_site": site, "_attempts_of": staticmethod(attempts_of)}
     workflow.executor_plugin.executor = type(Executor.__name__, (Executor,), bound)

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from clinrepro.cluster import slurm
@@ -18,7 +17,10 @@ NO_LIMIT = 2**31
 class Queue:
     """Where one kind of job goes, and the most that it may ask for there."""
 
+    account: str | None
     partition: str | None
+    qos: str | None
+    constraint: str | None
     minutes: int
     mem_mb: int | None = NO_LIMIT  # None where a job may not ask for memory
     threads: int = NO_LIMIT
@@ -43,11 +45,19 @@ class Queue:
 
 
 class Site:
-    def __init__(self, settings: SiteSettings, other_defaults: Mapping[str, str]) -> None:
-        self.settings, self.other_defaults, self.has_gpus = settings, other_defaults, bool(settings.gpus)
-        minutes = max(round(60 * settings.max_hours), 1)
+    def __init__(self, settings: SiteSettings) -> None:
+        self.settings, self.has_gpus = settings, bool(settings.gpus)
         partition = settings.slurm_partition or os.environ.get("SBATCH_PARTITION")
-        self.cpu, self.gpu = Queue(partition, minutes), Queue(settings.gpu_partition or partition, minutes)
+        self.cpu = Queue(
+            settings.slurm_account, partition, settings.qos, settings.constraint, settings.max_runtime
+        )
+        self.gpu = Queue(
+            settings.gpu_account or settings.slurm_account,
+            settings.gpu_partition or partition,
+            settings.gpu_qos or settings.qos,
+            settings.gpu_constraint or settings.constraint,
+            settings.max_runtime,
+        )
 
     def queue(self, gpu: bool) -> Queue:
         return self.gpu if gpu else self.cpu
@@ -72,7 +82,9 @@ class Site:
             "mem_mb": queue.mem_mb and min(demand.mem_mb, queue.mem_mb),
             "runtime": runtime,
             "gres": gres,
-            "slurm_account": self.settings.slurm_account,
+            "slurm_account": queue.account,
+            "qos": queue.qos,
+            "constraint": queue.constraint,
             "slurm_partition": queue.partition,
             "slurm_extra": " ".join(filter(None, [*options, self.settings.slurm_extra])) or None,
         }

@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from snakemake_executor_plugin_slurm import ExecutorSettings
+from snakemake_executor_plugin_slurm.validation import get_forbidden_slurm_options
+
 from clinrepro.cluster import slurm
 from clinrepro.cluster.settings import PROFILE
 from clinrepro.cluster.site import NO_LIMIT, SHORTER_MINUTES, Queue, Site
@@ -29,16 +32,19 @@ def _try(queue: Queue, nodes: Sequence[slurm.Nodes], options: Sequence[str]) -> 
     """The queue with its limits, or Slurm's refusal. Some sites refuse long jobs, or any `--mem`."""
     if queue.partition:
         nodes = [kind for kind in nodes if kind.partition in queue.partition.split(",")]
-        options = [*options, f"--partition={queue.partition}"]
     else:
         nodes = [kind for kind in nodes if kind.is_default]
+    chosen = {name: getattr(queue, name) for name in ("account", "partition", "qos", "constraint")}
+    options = [*(f"--{name}={value}" for name, value in chosen.items() if value), *options]
     longest = min([queue.minutes, *(kind.max_minutes for kind in nodes if kind.max_minutes)])
     mem_mb = max((kind.mem_mb for kind in nodes), default=NO_LIMIT) * 9 // 10
     threads = max((kind.cpus for kind in nodes), default=NO_LIMIT)
     for memory in (["--mem=2000"], []):
         for minutes in [longest, *(minutes for minutes in SHORTER_MINUTES if minutes < longest)]:
             if not (reason := _refusal(asked := [*options, *memory, f"--time={minutes}"], nodes)):
-                return Queue(queue.partition, minutes, mem_mb if memory else None, threads, asked)
+                return replace(
+                    queue, minutes=minutes, mem_mb=mem_mb if memory else None, threads=threads, accepted=asked
+                )
     return str(reason)
 
 
@@ -62,27 +68,29 @@ def _survey_gpus(
         return f"GPU jobs go to partition {site.gpu.partition}, the only one that takes them."
     offers = "; ".join(dict.fromkeys(f"{kind.partition} has {kind.gres}" for kind in with_gpus))
     remedy = (
-        f"set `gpu_partition` and check `gpu_type`: {offers}" if offers else "set `gpus: 0`: there are none"
+        f"set `gpu_partition` and check the other `gpu_` settings: {offers}"
+        if offers
+        else "set `gpus: 0`: there are none"
     )
     raise UserError(f"Slurm refuses a GPU job ({refusal}). In {PROFILE}, {remedy}.")
 
 
 def survey(site: Site, plugin_settings: Any, needs_gpus: bool, may_do_without: bool) -> str | None:
     """Fill in the site's queues. Gives what the user should be told."""
-    nodes = slurm.nodes()
-    chosen = {
-        "account": site.settings.slurm_account,
-        "qos": plugin_settings.qos or site.other_defaults.get("qos"),
-        "constraint": site.other_defaults.get("constraint"),
-        "reservation": plugin_settings.reservation,
-    }
+    for pattern, meaning in get_forbidden_slurm_options().items():
+        if re.search(pattern, site.settings.slurm_extra or ""):
+            raise UserError(
+                f"{PROFILE}: `slurm_extra` cannot set the {meaning}. docs/cluster.md says what does."
+            )
+    plugin_settings = plugin_settings or ExecutorSettings()  # a dry run has none
+    nodes, chosen = slurm.nodes(), {"qos": plugin_settings.qos, "reservation": plugin_settings.reservation}
     options = [f"--{name}={value}" for name, value in chosen.items() if value]
     options += shlex.split(site.settings.slurm_extra or "")
     if isinstance(queue := _try(site.cpu, nodes, options), str):
         names = ", ".join(dict.fromkeys(kind.partition for kind in nodes))
         raise UserError(
-            f"Slurm refuses a CPU job ({queue}). Check `slurm_account`, `slurm_partition` and any other site "
-            f"setting in {PROFILE}. Partitions: {names}."
+            f"Slurm refuses a CPU job ({queue}). Check the site settings of {PROFILE}: account, partition, "
+            f"qos, constraint and `slurm_extra`. Partitions: {names}."
         )
     site.cpu = queue
     news = _survey_gpus(site, nodes, options, may_do_without) if needs_gpus and site.has_gpus else None

@@ -14,6 +14,7 @@ from typing import Any
 from snakemake.settings.types import DeploymentMethod
 
 from clinrepro.cluster.attempts import Attempts
+from clinrepro.cluster.executor import install
 from clinrepro.cluster.settings import SiteSettings, take_settings
 from clinrepro.cluster.site import Site
 from clinrepro.cluster.survey import survey
@@ -38,9 +39,10 @@ class Call:
     def __init__(self, plan: Plan, workflow: Any) -> None:
         self.plan, self._workflow, self._has_begun = plan, workflow, False
         defaults = workflow.resource_settings.default_resources
+        by_rule = workflow.resource_settings.overwrite_resources
         # A dry run hides its executor, so there a cluster shows in the site settings.
         self._on_cluster = bool(SiteSettings.model_fields.keys() & set(defaults or ()))
-        self._site = Site(*take_settings(defaults if self._on_cluster else None))
+        self._site = Site(take_settings(defaults, by_rule) if self._on_cluster else SiteSettings())
         self._attempts: dict[str, Attempts] = {}  # by record
 
     def job(self, step: str, wildcards: Mapping[str, str]) -> Job:
@@ -65,22 +67,26 @@ class Call:
     def begin(self) -> None:
         """Input functions call this: no hook lies between choosing an executor and looking at the files."""
         workflow, plugin = self._workflow, self._workflow.executor_plugin
-        if self._has_begun or not (workflow.is_main_process and plugin) or workflow.dryrun or workflow.touch:
+        if self._has_begun or not (workflow.is_main_process and plugin) or workflow.touch:
             return
-        self._has_begun, self._on_cluster = True, workflow.non_local_exec
+        self._has_begun = True
         with plain_errors():
-            if take_over():
-                for lock in workflow.persistence.path.glob("locks/*.lock"):  # as `--unlock` does
-                    lock.unlink()
-            claim = Claim()
-            write_json(SERVER, self.plan.config.tracking.model_dump())
-            if plugin.name == "slurm":
-                self._use_slurm(claim)
+            if not workflow.dryrun:
+                self._start(plugin.name == "slurm")
+            if plugin.name == "slurm" or (workflow.dryrun and self._on_cluster and shutil.which("sbatch")):
+                self._survey()
 
-    def _use_slurm(self, claim: Claim) -> None:
-        from clinrepro.cluster.executor import install  # with the plugin, which asks Slurm as it is imported
+    def _start(self, on_slurm: bool) -> None:
+        workflow, self._on_cluster = self._workflow, self._workflow.non_local_exec
+        if take_over():
+            for lock in workflow.persistence.path.glob("locks/*.lock"):  # as `--unlock` does
+                lock.unlink()
+        claim = Claim()
+        write_json(SERVER, self.plan.config.tracking.model_dump())
+        if on_slurm:
+            install(workflow, claim, self._site, self._attempts_at)
 
-        install(self._workflow, claim, self._site, self._attempts_at)
+    def _survey(self) -> None:
         needs_gpus = any(map(is_neural, self.plan.graph.of("train")))
         is_demo = self.plan.config.chosen_scale == "demo"
         if news := survey(self._site, self._workflow.executor_settings, needs_gpus, may_do_without=is_demo):

@@ -50,7 +50,7 @@ def closing(plan: Plan) -> str:
 
 def after_failure(plan: Plan, failed: list[Job]) -> str:
     """Each failed job's reason, which Snakemake's own report would bury, and what became of the tables."""
-    lines = [""]
+    lines = [""] if failed else ["", "clinrepro: stopped. The same command goes on from the checkpoints."]
     for job in sorted(failed, key=lambda job: job.title):
         killed = Failure("fault", f"it was killed, perhaps for lack of memory. {more_memory(job.step)}")
         lines.append((Failure.left_by(job) or killed).message(job, log_of(job.step).format_map(job.names)))

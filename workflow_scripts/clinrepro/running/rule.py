@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 from snakemake.io import ancient
 
+from clinrepro.cluster.settings import FOR_THE_PLUGIN
 from clinrepro.planning.demands import is_light
 from clinrepro.planning.graph import is_outdated
 from clinrepro.planning.layout import OUTPUTS, PRIVATE, log_of
@@ -20,7 +21,7 @@ Wildcards = Mapping[str, str]
 # Snakemake's memory of past params can be lost, or lag behind jobs that outlived it. So every job has this
 # file as an input, whose age is ignored unless the fingerprint in the job's record is out of date.
 CHANGE_MARK = Path(PRIVATE, "settings_or_code_changed")
-RESOURCES = ("mem_mb", "runtime", "local_gpu_jobs", "gres", "slurm_account", "slurm_partition", "slurm_extra")
+RESOURCES = ("mem_mb", "runtime", "local_gpu_jobs", "gres", "slurm_extra", *FOR_THE_PLUGIN)
 SPEC = ("names", "settings", "code", "needs", "upstream", "fingerprint", "recipe", "outputs")
 
 

@@ -78,6 +78,7 @@ def fit(job: Job, module: Any, options: LinearOptions, checkpoint: Checkpoint) -
     hardware = {"device": "cpu", "threads": workers, "sklearn": sklearn.__version__}
     job.write(job.progress_file, {"hardware": hardware, "curves": []}, checkpoint.usage)
 
+    print(f"Training on {x.shape[0]:,} notes and {len(data.lexicon.codes):,} codes: {hardware}", flush=True)
     rows: list[sparse.csr_matrix] = []
     biases: list[float] = []
 

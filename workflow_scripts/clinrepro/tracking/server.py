@@ -1,6 +1,8 @@
 """Opens a lab's MLflow server, which gets the same entries as the project's own database."""
 
 import os
+import re
+import textwrap
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,4 +34,6 @@ def open_server(uri: str, prefix: str) -> Iterator[Store]:
         try:
             yield Store(uri, project=read_json(PROJECT), prefix=prefix)
         except (MlflowException, OSError) as error:
-            raise Undelivered(f"{uri} did not take the runs: {' '.join(str(error).split())[:400]}") from error
+            cause = re.search(r"\[Errno -?\d+\] ([\w ]+)|timed out", str(error))
+            reason = (cause[1] or cause[0]) if cause else textwrap.shorten(str(error), 400)
+            raise Undelivered(f"{uri} did not take the runs: {reason}") from error

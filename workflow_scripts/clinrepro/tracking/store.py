@@ -59,11 +59,13 @@ class Store:
             return None
         return [metric for metric in entry.metrics if (metric.key, metric.step) not in logged]
 
-    def _mark(self, run: Run, name: str, is_current: bool) -> None:
-        if _is_active(run) and run.data.tags["current"] != str(is_current).lower():
+    def _mark(self, run: Run, name: str, is_current: bool) -> bool:
+        """Gives whether that changed anything."""
+        if is_news := _is_active(run) and run.data.tags["current"] != str(is_current).lower():
             status = "KILLED" if run.info.status == "RUNNING" and not is_current else None
             self.client.update_run(run.info.run_id, status, name if is_current else f"{name} (superseded)")
             self.client.set_tag(run.info.run_id, "current", str(is_current).lower())
+        return bool(is_news)
 
     def _finished_twin(self, runs: list[Run], entry: Entry) -> Run | None:
         """A run that the user has deleted counts, and stays deleted."""
@@ -104,16 +106,22 @@ class Store:
             self.client.set_terminated(run_id, end_time=entry.ended_ms)
         elif run.info.status != entry.status:
             self.client.update_run(run_id, entry.status)
-        return run
+        runs.append(self.client.get_run(run_id))
+        return runs[-1]
 
     def _runs_named(self, entry: Entry) -> tuple[Experiment, list[Run]]:
         experiment, runs = self._experiment(entry)
         return experiment, runs[entry.name]
 
+    def has(self, entry: Entry) -> bool:
+        return self._finished_twin(self._runs_named(entry)[1], entry) is not None
+
     def put(self, entry: Entry) -> str:
-        """Give the id of the entry's run, which becomes the current one of its name. Once an entry a turn."""
+        """Give the id of the entry's run, which becomes the current one of its name."""
         experiment, runs = self._runs_named(entry)
-        current = self._finished_twin(runs, entry) or self._write(experiment, runs, entry)
-        for run in self._runs_named(entry)[1]:
-            self._mark(run, entry.name, run.info.run_id == current.info.run_id)
-        return str(current.info.run_id)
+        run_id = str((self._finished_twin(runs, entry) or self._write(experiment, runs, entry)).info.run_id)
+        runs = self._runs_named(entry)[1]
+        for index, run in enumerate(runs):
+            if self._mark(run, entry.name, run.info.run_id == run_id):
+                runs[index] = self.client.get_run(run.info.run_id)
+        return run_id
