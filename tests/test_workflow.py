@@ -1,5 +1,6 @@
 """Whole runs through real Snakemake and real MLflow."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -136,7 +137,7 @@ def test_no_word_or_id_leaves_the_private_folder(finished, tmp_path):
     assert (finished.folder / "results/.gitignore").read_text() == "*\n"
 
 
-def test_a_wheel_carries_the_workflow(here):
+def test_a_wheel_carries_the_workflow(here, monkeypatch):
     subprocess.run(
         [ROOT / ".venv/bin/uv", "build", "--quiet", "--wheel", "--out-dir", here, ROOT], check=True
     )
@@ -147,7 +148,13 @@ def test_a_wheel_carries_the_workflow(here):
 
     assert str(here / "workflow_scripts/clinrepro/workflow") in output
     assert "Read generated patients: patients 1,000" in output
+    assert (here / "workflow_scripts/clinrepro/workflow/envs/conda.yaml").exists()
+
+    (here / "sinfo").write_text("#!/bin/sh\nexit 1\n")
+    (here / "sinfo").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{here}:{os.environ['PATH']}")
     on_cluster = Project(here).call(
         [sys.executable, "-c", CLINREPRO, "run", "all", "--profile", "slurm", "-n"]
     )
     assert "Job stats" in on_cluster
+    assert "site settings cannot be checked" in on_cluster

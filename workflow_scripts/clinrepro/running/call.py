@@ -17,9 +17,10 @@ from clinrepro.cluster.attempts import Attempts
 from clinrepro.cluster.executor import install
 from clinrepro.cluster.settings import SiteSettings, take_settings
 from clinrepro.cluster.site import Site
+from clinrepro.cluster.slurm import SlurmError
 from clinrepro.cluster.survey import survey
 from clinrepro.config.schema import Resources
-from clinrepro.errors import plain_errors
+from clinrepro.errors import UserError, plain_errors
 from clinrepro.jobs import Job, write_json
 from clinrepro.planning.demands import estimate, is_neural
 from clinrepro.planning.layout import OUTPUTS, PRIVATE, SERVER
@@ -73,7 +74,7 @@ class Call:
         with plain_errors():
             if not workflow.dryrun:
                 self._start(plugin.name == "slurm")
-            if plugin.name == "slurm" or (workflow.dryrun and self._on_cluster and shutil.which("sbatch")):
+            if plugin.name == "slurm" or (workflow.dryrun and self._on_cluster):
                 self._survey()
 
     def _start(self, on_slurm: bool) -> None:
@@ -89,7 +90,13 @@ class Call:
     def _survey(self) -> None:
         needs_gpus = any(map(is_neural, self.plan.graph.of("train")))
         is_demo = self.plan.config.chosen_scale == "demo"
-        if news := survey(self._site, self._workflow.executor_settings, needs_gpus, may_do_without=is_demo):
+        try:
+            news = survey(self._site, self._workflow.executor_settings, needs_gpus, may_do_without=is_demo)
+        except SlurmError as error:
+            news = f"Slurm does not answer, so the site settings cannot be checked: {error}"
+            if not self._workflow.dryrun:
+                raise UserError(news) from None
+        if news:
             print(f"clinrepro: {news}", file=sys.stderr)
 
     def _planned(self, scheduled: Any) -> Job | None:
