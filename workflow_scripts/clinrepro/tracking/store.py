@@ -23,6 +23,7 @@ class Store:
         self._artifacts, self._prefix = artifacts, prefix
         self._own = {"project": project} if project else {}
         self._experiments: dict[str, tuple[Experiment, dict[str, list[Run]]]] = {}
+        self._written: set[tuple[str, str]] = set()  # names whose runs must be read again
 
     def _experiment(self, entry: Entry) -> tuple[Experiment, dict[str, list[Run]]]:
         """With our runs in it, by name."""
@@ -59,13 +60,11 @@ class Store:
             return None
         return [metric for metric in entry.metrics if (metric.key, metric.step) not in logged]
 
-    def _mark(self, run: Run, name: str, is_current: bool) -> bool:
-        """Gives whether that changed anything."""
-        if is_news := _is_active(run) and run.data.tags["current"] != str(is_current).lower():
+    def _mark(self, run: Run, name: str, is_current: bool) -> None:
+        if _is_active(run) and run.data.tags["current"] != str(is_current).lower():
             status = "KILLED" if run.info.status == "RUNNING" and not is_current else None
             self.client.update_run(run.info.run_id, status, name if is_current else f"{name} (superseded)")
             self.client.set_tag(run.info.run_id, "current", str(is_current).lower())
-        return bool(is_news)
 
     def _finished_twin(self, runs: list[Run], entry: Entry) -> Run | None:
         """A run that the user has deleted counts, and stays deleted."""
@@ -74,10 +73,6 @@ class Store:
         return next((run for run in twins if run.data.tags["work"] == entry.work), None)
 
     def _write(self, experiment: Experiment, runs: list[Run], entry: Entry) -> Run:
-        if experiment.lifecycle_stage != "active":
-            self.client.restore_experiment(experiment.experiment_id)
-            self._experiments.clear()
-            return self._write(*self._runs_named(entry), entry)
         run, metrics = None, entry.metrics
         for old in list(filter(_is_active, runs)):
             if old.info.status != "FINISHED" and old.data.tags["work"] == entry.work:
@@ -88,9 +83,7 @@ class Store:
                     self.client.delete_run(old.info.run_id)
         tags = entry.tags | self._own | {"slot": entry.name, "work": entry.work, "current": "true"}
         tags |= {"key": entry.key or "", "started_ms": str(entry.started_ms)}
-        if run:
-            self._mark(run, entry.name, is_current=True)
-        else:
+        if not run:
             run = self.client.create_run(experiment.experiment_id, entry.started_ms, tags, entry.name)
         run_id = run.info.run_id
         self.client.log_batch(
@@ -106,11 +99,12 @@ class Store:
             self.client.set_terminated(run_id, end_time=entry.ended_ms)
         elif run.info.status != entry.status:
             self.client.update_run(run_id, entry.status)
-        runs.append(self.client.get_run(run_id))
-        return runs[-1]
+        return run
 
     def _runs_named(self, entry: Entry) -> tuple[Experiment, list[Run]]:
         experiment, runs = self._experiment(entry)
+        if (entry.experiment, entry.name) in self._written:
+            runs[entry.name] = [self.client.get_run(run.info.run_id) for run in runs[entry.name]]
         return experiment, runs[entry.name]
 
     def has(self, entry: Entry) -> bool:
@@ -119,9 +113,13 @@ class Store:
     def put(self, entry: Entry) -> str:
         """Give the id of the entry's run, which becomes the current one of its name."""
         experiment, runs = self._runs_named(entry)
-        run_id = str((self._finished_twin(runs, entry) or self._write(experiment, runs, entry)).info.run_id)
-        runs = self._runs_named(entry)[1]
-        for index, run in enumerate(runs):
-            if self._mark(run, entry.name, run.info.run_id == run_id):
-                runs[index] = self.client.get_run(run.info.run_id)
-        return run_id
+        if not (current := self._finished_twin(runs, entry)):
+            if experiment.lifecycle_stage != "active":
+                self.client.restore_experiment(experiment.experiment_id)
+                self._experiments.clear()
+                experiment, runs = self._runs_named(entry)
+            runs.append(current := self._write(experiment, runs, entry))
+        for run in runs:
+            self._mark(run, entry.name, run is current)
+        self._written.add((entry.experiment, entry.name))
+        return str(current.info.run_id)
