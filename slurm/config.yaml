@@ -18,4 +18,4 @@ local-cores: 2    # for the light steps that run beside Snakemake
 retries: 3        # in a row, of attempts that saved no progress
 latency-wait: 90  # seconds for a shared disk to show a job's files
 slurm-init-seconds-before-status-checks: 5  # the shortest pause between calls of squeue
-slurm-status-command: squeue
+slurm-status-command: squeue  # always used; naming it keeps the plugin from warning about sacct

@@ -167,49 +167,36 @@ def trained(name, device, **settings):
     return trainer.model, trainer.fit(0)
 
 
-@pytest.mark.parametrize("name", ["transicd", "caml"])
-def test_training_and_prediction_go_on_when_memory_runs_out(name, device):
-    whole, short = (small_trainer(name, device, epochs=2, dropout=0, precision="float32") for _ in range(2))
+def pieces_that_fit(name, device, is_too_much, **settings):
+    """Train while batches of some sizes run out of memory, and check that the losses are unchanged."""
+    settings |= {"epochs": 2, "dropout": 0, "precision": "float32"}
+    whole, short = (small_trainer(name, device, **settings) for _ in range(2))
     forward = short.model.forward
 
     def limited(tokens):
         logits = forward(tokens)
-        if len(logits) > 5:
+        if is_too_much(len(logits)):
             raise torch.OutOfMemoryError("CUDA out of memory")
         return logits
 
     short.model.forward = limited
-
     losses = [[point["dev_loss"] for point in trainer.fit(0).curves] for trainer in (whole, short)]
-
-    assert short.pieces.size == 4
     assert losses[1] == pytest.approx(losses[0], abs=2e-3)
+    return short.history.micro_batch_size_that_fit
+
+
+@pytest.mark.parametrize("name", ["transicd", "caml"])
+def test_training_and_prediction_go_on_when_memory_runs_out(name, device):
+    assert pieces_that_fit(name, device, lambda notes: notes > 5) == 4
 
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("device", ["cuda"], indirect=True)
 def test_training_goes_on_when_memory_runs_out_as_a_later_graph_is_recorded(device):
-    settings = {
-        "epochs": 2,
-        "dropout": 0,
-        "precision": "float32",
-        "batch_size": 20,
-    }  # the last batch is smaller
-    whole, short = (small_trainer("transicd", device, **settings) for _ in range(2))
-    forward = short.model.forward
+    def is_recording_the_last_batch(notes):
+        return notes == 16 and torch.cuda.is_current_stream_capturing()
 
-    def limited(tokens):
-        logits = forward(tokens)
-        if len(logits) == 16 and torch.cuda.is_current_stream_capturing():
-            raise torch.OutOfMemoryError("CUDA out of memory")
-        return logits
-
-    short.model.forward = limited
-
-    losses = [[point["dev_loss"] for point in trainer.fit(0).curves] for trainer in (whole, short)]
-
-    assert short.history.micro_batch_size_that_fit == 8
-    assert losses[1] == pytest.approx(losses[0], abs=2e-3)
+    assert pieces_that_fit("transicd", device, is_recording_the_last_batch, batch_size=20) == 8
 
 
 @pytest.mark.parametrize("name", NEURAL)
