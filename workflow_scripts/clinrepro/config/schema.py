@@ -68,6 +68,7 @@ class Tracking(Settings):
 
 class Mirrors(Settings):
     caml_splits: str = split_lists.ADDRESS
+    caliber: str | None = None
 
 
 class Table(Settings):

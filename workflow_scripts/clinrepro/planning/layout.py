@@ -39,6 +39,7 @@ OUTPUTS = {
     "build_dataset": _under(
         "datasets/{dataset}", record="dataset.json", targets="targets.safetensors", labels="labels.json"
     ),
+    "list_groups": _under("visits/{source}", record="groups.json", groups="code_map.json"),
     "train": _under(
         _RUN,
         record="train.json",

@@ -19,7 +19,7 @@ from clinrepro.settings import parse, unknown
 from clinrepro.sources import mimic3
 
 # These decide where a source lies and how it is split, not what its reader yields.
-NOT_FOR_READING = {"path", "fresh_split", "splits", "drop_overlap"}
+NOT_FOR_READING = {"path", "fresh_split", "splits", "drop_overlap", "groups", "min_mapped"}
 
 
 def _remembered(key: object, compute: Callable[[], Any]) -> Any:
@@ -51,6 +51,7 @@ class FoundSource:
         needs = {"hospital": graph.add("generate_hospital", {}, self.hospital)} if self.hospital else {}
         digests = {} if self.hospital else {role: content_digest(path) for role, path in files.items()}
         options = self.options.model_dump(mode="json", exclude=NOT_FOR_READING, exclude_defaults=True)
+        options |= {key: "." for key in options if isinstance(getattr(self.options, key), Path)}
         settings = {"format": self.format, "options": options, "sha256": digests}
         names, modules = {"source": self.name, "part": part}, [f"clinrepro.sources.{self.format}"]
         return graph.add("read_source", names, settings, needs, modules=modules, files=files)

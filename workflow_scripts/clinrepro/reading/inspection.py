@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from clinrepro.cohorts.options import FreshSplit
 from clinrepro.settings import Settings
@@ -18,6 +18,14 @@ class SourceOptions(Settings):
     fresh_split: FreshSplit = FreshSplit()
 
 
+class EventOptions(SourceOptions):
+    # Or a folder of CALIBER's lists, or a table that maps codes to groups. `auto` is `Inspection.groups`.
+    groups: Annotated[
+        Literal["auto", "caliber", "ccs", "none"] | UserPath, Field(union_mode="left_to_right")
+    ] = "auto"
+    min_mapped: Annotated[float, Field(ge=0, le=1)] = 0.005  # refuse groups that fit fewer of the diagnoses
+
+
 @dataclass(frozen=True)
 class Inspection:
     description: str  # for captions
@@ -27,3 +35,9 @@ class Inspection:
     has_patients: bool = True
     is_split: bool = False  # whether it gives train, dev and test itself
     overlap: str | None = None  # how the source's own split leaks, if it does
+    # Of sources with diagnoses:
+    patients: int = 0  # how many could have two visits; an upper bound will do
+    code_systems: list[str] = field(default_factory=list)  # those that the groups must cover, such as READ
+    groups: str = "none"  # the default: caliber, ccs or none
+    hospital_stays: bool = False  # whether visits are admissions alone, and therefore few
+    remarks: list[str] = field(default_factory=list)  # sentences for the captions of tables of visits

@@ -16,8 +16,8 @@ from pydantic import Field
 
 from clinrepro.errors import UserError
 from clinrepro.reading import icd, release_csv
-from clinrepro.reading.contract import SCHEMAS, TIME, Counts, Files
-from clinrepro.reading.inspection import GENERATED_MARK, Inspection, SourceOptions, UserPath
+from clinrepro.reading.contract import SCHEMAS, TIME, Counts, Files, table_of
+from clinrepro.reading.inspection import GENERATED_MARK, EventOptions, Inspection, UserPath
 
 FULL_ADMISSIONS = 58_976  # in v1.4
 GENERATED = Inspection("generated records in MIMIC-III's layout", generated=True)
@@ -42,11 +42,12 @@ PART_TABLES = {
     "descriptions": ("D_ICD_DIAGNOSES", "D_ICD_PROCEDURES"),
     "patients": ("PATIENTS",),
     "visits": ("ADMISSIONS",),
-    "events": ("ADMISSIONS", "DIAGNOSES_ICD", "PROCEDURES_ICD", "PRESCRIPTIONS"),
+    "diagnoses": ("ADMISSIONS", "DIAGNOSES_ICD"),
+    "treatments": ("ADMISSIONS", "PROCEDURES_ICD", "PRESCRIPTIONS"),
 }
 
 
-class Options(SourceOptions):
+class Options(EventOptions):
     # The folder that holds the published lists; by default `download` on the full release, else `fresh`.
     splits: Annotated[Literal["download", "fresh"] | UserPath | None, Field(union_mode="left_to_right")] = (
         None
@@ -139,7 +140,9 @@ def read_patients(options: Options, files: Files, counts: Counts) -> Iterator[pa
     born, died = (_times(table, column, files["PATIENTS"]) for column in ("dob", "dod"))
     counts["patients"] = len(table)
     counts["patients_born_before_1900"] = len(born.filter(pc.less(pc.year(born), 1900)))
-    yield pa.table([table["subject_id"], table["gender"], born, died], SCHEMAS["patients"].names)
+    yield table_of(
+        "patients", subject_id=table["subject_id"], sex=table["gender"], birth_date=born, death_date=died
+    )
 
 
 def read_visits(options: Options, files: Files, counts: Counts) -> Iterator[pa.Table]:
@@ -152,7 +155,7 @@ def read_visits(options: Options, files: Files, counts: Counts) -> Iterator[pa.T
     yield pa.table(columns, SCHEMAS["visits"].names)
 
 
-def read_events(options: Options, files: Files, counts: Counts) -> Iterator[pa.Table]:
+def _events(options: Options, files: Files, counts: Counts, coded: str) -> Iterator[pa.Table]:
     """Codes are assigned at discharge and dated then. A prescription has its start date, where it has one."""
     visits = next(read_visits(options, files, Counts()))
 
@@ -162,14 +165,17 @@ def read_events(options: Options, files: Files, counts: Counts) -> Iterator[pa.T
         time = discharged if times is None else pc.coalesce(times, discharged)
         code = pc.binary_join_element_wise(system, codes, "//")
         columns = [rows["subject_id"], time, code, pa.repeat(kind, len(rows)), stay, pa.nulls(len(rows))]
-        table = pa.table(columns, SCHEMAS["events"].names).filter(pc.and_(time.is_valid(), code.is_valid()))
+        table = pa.table(columns, SCHEMAS["diagnoses"].names).filter(
+            pc.and_(time.is_valid(), code.is_valid())
+        )
         counts[f"{kind}_events"] += len(table)
         counts["events_without_date_or_code"] += len(rows) - len(table)
         return table
 
-    for kind, (_, _, system) in CODED.items():
-        rows = _coded_rows(files, kind, Counts())
-        yield events(rows, kind, system.upper(), rows["code"], None)
+    rows = _coded_rows(files, coded, Counts())
+    yield events(rows, coded, CODED[coded][2].upper(), rows["code"], None)
+    if coded == "diagnosis":
+        return
     path = files["PRESCRIPTIONS"]
     for batch in release_csv.stream(path, COLUMNS["PRESCRIPTIONS"]):
         counts["prescription_rows"] += len(batch)
@@ -183,7 +189,8 @@ READERS = {
     "descriptions": read_descriptions,
     "patients": read_patients,
     "visits": read_visits,
-    "events": read_events,
+    "diagnoses": lambda options, files, counts: _events(options, files, counts, "diagnosis"),
+    "treatments": lambda options, files, counts: _events(options, files, counts, "procedure"),
 }
 
 

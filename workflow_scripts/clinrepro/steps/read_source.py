@@ -8,17 +8,18 @@ import pyarrow.parquet as pq
 
 from clinrepro.errors import UserError
 from clinrepro.jobs import Job, Json
-from clinrepro.reading.contract import SCHEMAS, Counts, Source
+from clinrepro.reading.contract import REPEATED, SCHEMAS, Counts, Source, part_of
 
 
 def read_source(job: Job) -> Json:
     source = cast(Source, importlib.import_module(f"clinrepro.sources.{job.settings['format']}"))
     files = {role: Path(path) for role, path in job.files.items()}
     options = source.Options.model_validate(job.settings["options"] | {"path": "."})
-    part, counts = job.names["part"], Counts()
+    part, counts = part_of(job.names["part"]), Counts()
+    repeated = [field.name for field in SCHEMAS[part] if field.type == REPEATED]
     modified = {path: path.stat().st_mtime_ns for path in files.values()}
     with pq.ParquetWriter(
-        job.output("table"), SCHEMAS[part], compression="lz4", use_dictionary=False, write_statistics=False
+        job.output("table"), SCHEMAS[part], compression="lz4", use_dictionary=repeated, write_statistics=False
     ) as writer:
         for table in source.READERS[part](options, files, counts):
             writer.write_table(table.cast(SCHEMAS[part]))
