@@ -15,6 +15,7 @@ from clinrepro.jobs import Job
 from clinrepro.reading.icd import dotted
 
 SYSTEMS = ("ICD9CM", "ICD10CM")
+PERINATAL = "Certain conditions originating in the perinatal period"
 
 # The top level of multi-level CCS, by the first single-level category of each run.
 CHAPTERS = {
@@ -31,7 +32,7 @@ CHAPTERS = {
     197: "Diseases of the skin and subcutaneous tissue",
     201: "Diseases of the musculoskeletal system and connective tissue",
     213: "Congenital anomalies",
-    218: "Certain conditions originating in the perinatal period",
+    218: PERINATAL,
     225: "Injury and poisoning",
     245: "Symptoms; signs; and ill-defined conditions and factors influencing health status",
     259: "Residual codes; unclassified; all E codes",
@@ -86,7 +87,7 @@ def _likeliest(groups: dict[str, str]) -> dict[str, list[Groups]]:
     return likeliest
 
 
-def _through_gems(groups: dict[str, str]) -> Iterator[tuple[str, Groups]]:
+def _through_gems(groups: dict[str, str], perinatal: set[str]) -> Iterator[tuple[str, Groups]]:
     """Translations are alternatives, so one is chosen. Taking all would give asthma to anyone with COPD."""
     likeliest = _likeliest(groups)
     settled = Counter(
@@ -97,9 +98,11 @@ def _through_gems(groups: dict[str, str]) -> Iterator[tuple[str, Groups]]:
         for length in (3, 1)
     )
     for code, choices in likeliest.items():
+        # ICD-10-CM keeps newborns under P, so bacteraemia (R78.81) is not that of the newborn (771.83).
+        fitting = [choice for choice in choices if code[0] == "P" or perinatal.isdisjoint(choice)]
         support = {
             choice: [sum(settled[code[:length], group] for group in choice) for length in (3, 1)]
-            for choice in choices
+            for choice in fitting or choices
         }
         yield code, max(support, key=support.__getitem__)
 
@@ -107,7 +110,9 @@ def _through_gems(groups: dict[str, str]) -> Iterator[tuple[str, Groups]]:
 def read_ccs() -> CodeMap:
     chapters, groups = _categories()
     codes = [(f"ICD9CM//{dotted(code, 'icd9cm')}", group) for code, group in groups.items()]
-    codes += [(f"ICD10CM//{code}", group) for code, chosen in _through_gems(groups) for group in chosen]
+    perinatal = {group for group, chapter in chapters.items() if chapter == PERINATAL}
+    for code, chosen in _through_gems(groups, perinatal):
+        codes += [(f"ICD10CM//{code}", group) for group in chosen]
     return CodeMap.of(chapters, codes, inherits=True)
 
 

@@ -37,7 +37,9 @@ def _text(values: dict[str, Any], column: str, place: str) -> str:
     value = values.get(column)
     if not isinstance(value, str | int | None):
         raise UserError(f"{place}: '{column}' must be text, with one value a row.")
-    text = unicodedata.normalize("NFC", "" if value is None else str(value)).strip()
+    text = unicodedata.normalize("NFC", "" if value is None else str(value)).strip("\0").strip()
+    if re.search(r"[\x00-\x08\x0e-\x1b\x7f]", text):
+        raise UserError(f"{place}: '{column}' holds a control character. Type the value again.")
     if len(text) > MAX_CHARACTERS:
         raise UserError(f"{place}: '{column}' is longer than {MAX_CHARACTERS} characters.")
     if not text and column in ("code", "group"):
@@ -115,18 +117,23 @@ def _codes(row: _Row, systems: Sequence[str]) -> list[tuple[str, bool]]:
     return [(f"{system}//{code}", is_prefix) for system, (code, is_prefix) in fits.items()]
 
 
+def _folded(name: str) -> str:
+    return re.sub("[\u2018\u2019`]", "'", unicodedata.normalize("NFKC", name)).casefold().rstrip(".")
+
+
 def _chapters(rows: Sequence[_Row]) -> dict[str, str]:
-    chapters, spellings = dict[str, str](), dict[str, str]()
+    chapters, group_names, chapter_names = dict[str, str](), dict[str, str](), dict[str, str]()
     for row in rows:
-        if spellings.setdefault(row.group.casefold(), row.group) != row.group:
+        # Not merged, as groups may be named after Read codes, in which case matters.
+        if group_names.setdefault(_folded(row.group), row.group) != row.group:
             raise UserError(
-                f"{row.place}: 'group' differs from an earlier row's by case alone. Spell it one way."
+                f"{row.place}: 'group' differs from an earlier row's only by case or punctuation. "
+                "Spell it one way, or give the two clearly different names."
             )
-        chapters[row.group] = chapters.get(row.group) or row.chapter
-        if row.chapter not in ("", chapters[row.group]):
-            raise UserError(
-                f"{row.place}: an earlier row gives this group another 'chapter'. It can have one."
-            )
+        chapter = chapter_names.setdefault(_folded(row.chapter), row.chapter)
+        chapters[row.group] = chapters.get(row.group) or chapter
+        if chapter not in ("", chapters[row.group]):
+            raise UserError(f"{row.place}: an earlier row puts this group in another 'chapter'. Keep one.")
     return chapters
 
 
