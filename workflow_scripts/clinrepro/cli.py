@@ -73,19 +73,34 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
 @app.command()
 def synth(
     folder: Annotated[Path, typer.Argument(help="A new or empty folder.")],
-    patients: Annotated[int, typer.Option(help="From 20 to MIMIC-III's 46520.")] = 1000,
-    notes: Annotated[
-        Literal["short", "real"], typer.Option(help="`real` is 4 GB of text at 46520 patients.")
+    format: Literal["mimic3", "cprd_gold", "cprd_aurum"] = "mimic3",
+    patients: Annotated[
+        int | None,
+        typer.Option(help="From 20 to 46520 for MIMIC-III (default 1000), or to 2000000 for CPRD (1500)."),
+    ] = None,
+    volume: Annotated[
+        Literal["short", "real"],
+        typer.Option(
+            "--volume", "--notes", help="`real` is 80 kB a patient for MIMIC-III, and 8 kB for CPRD."
+        ),
     ] = "short",
     seed: int = 0,
 ) -> None:
-    """Write a generated hospital in MIMIC-III's layout."""
+    """Write generated patients in the layout of a real release."""
     from clinrepro.settings import parse
+    from clinrepro.synthetic.cprd import write_extract
     from clinrepro.synthetic.mimic3 import write_hospital
-    from clinrepro.synthetic.options import Hospital
+    from clinrepro.synthetic.options import Extract, Hospital
 
+    given = {"seed": seed} | ({} if patients is None else {"patients": patients})
+    made: Hospital | Extract
     with plain_errors():
         if folder.exists() and any(folder.iterdir()):
             raise UserError(f"{folder} is not empty, and its files could be overwritten. Name a new folder.")
-        write_hospital(parse(Hospital, {"patients": patients, "notes": notes, "seed": seed}, ""), folder)
-    print(f"Wrote {patients:,} generated patients to {folder}. Read them with `format: mimic3`.")
+        if format == "mimic3":
+            made = parse(Hospital, given | {"notes": volume}, "")
+            write_hospital(made, folder)
+        else:
+            made = parse(Extract, given | {"volume": volume, "layout": format.removeprefix("cprd_")}, "")
+            write_extract(made, folder)
+    print(f"Wrote {made.patients:,} generated patients to {folder}. Read them with `format: {format}`.")
