@@ -75,6 +75,41 @@ def write_mimic(folder, **tables):
     return folder
 
 
+def write_tables(folder, **tables):
+    """A folder of CSV files, each given as its lines."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, lines in tables.items():
+        (folder / f"{name}.csv").write_text("".join(f"{line}\n" for line in lines))
+    return folder
+
+
+def write_meds(folder, shards, splits=None, descriptions=None):
+    """A MEDS dataset that the standard's own schemas accept. A shard is a list of (subject, time, code)."""
+    import meds
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    def write(path, schema, rows, *names):
+        columns = [
+            pa.array(column).cast(schema.schema().field(name).type)
+            for name, *column in zip(names, *rows, strict=True)
+        ]
+        schema.validate(table := pa.table(columns, names))
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(table, folder / path)
+
+    for name, rows in shards.items():
+        write(f"{meds.data_subdirectory}/{name}.parquet", meds.DataSchema, rows, "subject_id", "time", "code")
+    if splits:
+        write(meds.subject_splits_filepath, meds.SubjectSplitSchema, splits, "subject_id", "split")
+    if descriptions:
+        rows = [(code, text, [code]) for code, text in descriptions.items()]
+        write(
+            meds.code_metadata_filepath, meds.CodeMetadataSchema, rows, "code", "description", "parent_codes"
+        )
+    return folder
+
+
 def documents(sequences):
     ids = np.concatenate(sequences).astype(np.int32)
     offsets = offsets_of(np.array([len(sequence) for sequence in sequences]))

@@ -10,6 +10,7 @@ from clinrepro.planning.plan import Plan
 from clinrepro.reading import release_csv
 from invented import write_mimic
 from projects import run_steps
+from reading_sources import read_source
 
 STAY = (1, 100, "2150-01-01 08:00:00", "2150-01-09 12:00:00", "EMERGENCY")
 SUMMARY = "Discharge summary"
@@ -35,13 +36,13 @@ def test_the_open_demo_gives_its_known_counts(here, open_data):
         "diagnosis_codes": 581,
         "diagnosis_codes_in_no_dictionary": 20,
         "procedure_rows": 506,
-        "prescription_rows": 10_398,
+        "medication_rows": 10_398,
         "note_rows": 0,
         "patients_with_two_or_more_admissions": 14,
         "patients_born_before_1900": 8,
     }
     assert {name: counts[name] for name in expected} == expected
-    assert len(tables["events"]) == 1761 + 506 + 10_398
+    assert (len(tables["diagnoses"]), len(tables["treatments"])) == (1761, 506 + 10_398)
 
 
 def test_codes_stay_text_and_kinds_stay_apart(here):
@@ -74,7 +75,41 @@ def test_codes_stay_text_and_kinds_stay_apart(here):
         {"code": "00.29", "text": "A scan"},
     ]
     assert (counts["diagnosis_rows_without_code"], counts["diagnosis_codes_in_no_dictionary"]) == (1, 5)
-    assert {"ICD9CM//002.9", "ICD9PROC//00.29"} < {event["code"] for event in tables["events"]}
+    assert (tables["diagnoses"][0]["code"], tables["treatments"][2]["code"]) == (
+        "ICD9CM//002.9",
+        "ICD9PROC//00.29",
+    )
+    assert tables["diagnosis_names"] == [{"code": "ICD9CM//002.9", "text": "A fever"}]
+
+
+def test_codes_are_dated_at_discharge_and_drugs_at_their_start(here):
+    write_mimic(
+        here / "mimic",
+        ADMISSIONS=[
+            STAY,
+            (1, 99, "2150-03-01 08:00:00", "2150-03-02 09:00:00", "ELECTIVE"),
+            (2, 7, *STAY[2:]),
+        ],
+        DIAGNOSES_ICD=[(1, 100, 1, "4019"), (1, 99, 1, "311"), (1, 404, 1, "311")],
+        PRESCRIPTIONS=[(1, 100, "2150-01-02 00:00:00", " Heparin "), (1, 100, "", "Senna"), (1, 100, "", "")],
+    )
+
+    found = read_source(format="mimic3", path="mimic")
+
+    assert found.events("diagnoses") == [
+        ("1", "2150-01-09", "ICD9CM//401.9"),
+        ("1", "2150-03-02", "ICD9CM//311"),
+    ]
+    assert found.events("treatments") == [
+        ("1", "2150-01-02", "DRUG//heparin"),
+        ("1", "2150-01-09", "DRUG//senna"),
+    ]
+    assert (found.counts["diagnosis_rows_without_date"], found.counts["medication_rows_without_code"]) == (
+        1,
+        1,
+    )
+    assert (found.inspection.patients, found.inspection.code_systems) == (1, ["ICD9CM"])
+    assert (found.inspection.groups, found.inspection.hospital_stays) == ("ccs", True)
 
 
 def test_awkward_notes_are_one_record_each_and_unusable_ones_are_counted(here, monkeypatch):

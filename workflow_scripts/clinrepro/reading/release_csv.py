@@ -1,22 +1,37 @@
 """Streams the machine-written CSV files of a data release, plain or gzipped, in flat memory."""
 
 import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 from isal import igzip, isal_zlib
 
 from clinrepro.errors import UserError
+from clinrepro.reading.contract import TIME
 
 BLOCK_BYTES = 4 * 2**20  # also the longest row that is certain to be read
 
 
+def find_tables(root: Path, folders: Iterable[str], names: Iterable[str]) -> dict[str, Path]:
+    """Those of the tables that lie in these folders under the root, with their names in either case."""
+    if not root.is_dir():
+        raise UserError(f"{root} is not a folder. Relative paths start at {Path.cwd()}.")
+    paths = (path for folder in folders for path in sorted((root / folder).glob("*")) if path.is_file())
+    present = {path.name.lower(): path for path in paths}
+    # Where both forms lie side by side, the gzip is the one as released, and it carries a checksum.
+    found = {
+        name: present.get(f"{name.lower()}.csv.gz") or present.get(f"{name.lower()}.csv") for name in names
+    }
+    return {name: path for name, path in found.items() if path}
+
+
 @contextmanager
-def _opened(path: Path) -> Iterator[IO[bytes]]:
+def opened(path: Path) -> Iterator[IO[bytes]]:
     try:
         with igzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             yield cast(IO[bytes], file)
@@ -26,7 +41,7 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
 
 def check_columns(path: Path, columns: Sequence[str]) -> list[str]:
     """Return the header in lower case, having checked that it holds the columns."""
-    with _opened(path) as file:
+    with opened(path) as file:
         line = file.readline(2**16).decode("utf-8-sig", errors="replace")
     header = [name.strip().lower() for name in next(csv.reader(line.splitlines()[:1]), [])]
     for column in columns:
@@ -36,7 +51,7 @@ def check_columns(path: Path, columns: Sequence[str]) -> list[str]:
 
 
 def has_rows(path: Path) -> bool:
-    with _opened(path) as file:
+    with opened(path) as file:
         return bool(file.read(2**16).partition(b"\n")[2].strip())
 
 
@@ -56,7 +71,7 @@ def stream(path: Path, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
     if _ends_inside_quotes(path):
         raise UserError(f"{path} has a quote that is never closed. Is the file cut off?")
     rows = 0
-    with _opened(path) as file:
+    with opened(path) as file:
         try:
             for batch in pyarrow.csv.open_csv(
                 file,
@@ -80,3 +95,11 @@ def stream(path: Path, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
 
 def read(path: Path, columns: Sequence[str]) -> pa.Table:
     return pa.Table.from_batches(stream(path, columns), pa.schema(dict.fromkeys(columns, pa.string())))
+
+
+def times(table: pa.Table | pa.RecordBatch, column: str, path: Path) -> pa.Array:
+    """ISO dates or times. A time in UTC is taken as written."""
+    try:
+        return pc.ascii_rtrim(table[column], "Z").cast(TIME)
+    except pa.ArrowInvalid as error:
+        raise UserError(f"{path}: column {column.upper()} holds a date that is not as released.") from error

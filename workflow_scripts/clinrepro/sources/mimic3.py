@@ -15,12 +15,17 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from clinrepro.errors import UserError
-from clinrepro.reading import icd, release_csv
-from clinrepro.reading.contract import SCHEMAS, TIME, Counts, Files, table_of
+from clinrepro.reading import icd, mimic, release_csv, release_parts
+from clinrepro.reading.contract import SCHEMAS, Counts, Files, table_of
 from clinrepro.reading.inspection import GENERATED_MARK, EventOptions, Inspection, UserPath
 
 FULL_ADMISSIONS = 58_976  # in v1.4
-GENERATED = Inspection("generated records in MIMIC-III's layout", generated=True)
+GENERATED = replace(
+    mimic.STAYS,
+    description="generated records in MIMIC-III's layout",
+    generated=True,
+    code_systems=["ICD9CM"],
+)
 COLUMNS = {
     "NOTEEVENTS": ("subject_id", "hadm_id", "category", "iserror", "text"),
     "DIAGNOSES_ICD": ("subject_id", "hadm_id", "icd9_code"),
@@ -28,7 +33,7 @@ COLUMNS = {
     "D_ICD_DIAGNOSES": ("icd9_code", "long_title"),
     "D_ICD_PROCEDURES": ("icd9_code", "long_title"),
     "PATIENTS": ("subject_id", "gender", "dob", "dod"),
-    "ADMISSIONS": ("hadm_id", "subject_id", "admittime", "dischtime", "admission_type"),
+    "ADMISSIONS": mimic.ADMISSION_COLUMNS,
     "PRESCRIPTIONS": ("subject_id", "hadm_id", "startdate", "drug"),
 }
 # Kind of code -> its table, its dictionary and its code system.
@@ -44,6 +49,7 @@ PART_TABLES = {
     "visits": ("ADMISSIONS",),
     "diagnoses": ("ADMISSIONS", "DIAGNOSES_ICD"),
     "treatments": ("ADMISSIONS", "PROCEDURES_ICD", "PRESCRIPTIONS"),
+    "diagnosis_names": ("D_ICD_DIAGNOSES",),
 }
 
 
@@ -56,18 +62,6 @@ class Options(EventOptions):
 
 def _read(files: Files, name: str) -> pa.Table:
     return release_csv.read(files[name], COLUMNS[name])
-
-
-def _times(table: pa.Table | pa.RecordBatch, column: str, path: Path) -> pa.Array:
-    try:
-        return table[column].cast(TIME)
-    except pa.ArrowInvalid as error:
-        raise UserError(f"{path}: column {column.upper()} holds a date that is not as released.") from error
-
-
-def _admissions(table: pa.Table | pa.RecordBatch) -> pa.Array:
-    """HADM_ID has gaps in NOTEEVENTS, so a copy that went through pandas spells it 100001.0."""
-    return pc.replace_substring_regex(table["hadm_id"], r"\.0$", "")
 
 
 def _dotted(table: pa.Table, system: icd.CodeSystem, path: Path) -> pa.Array:
@@ -110,7 +104,12 @@ def read_notes(options: Options, files: Files, counts: Counts) -> Iterator[pa.Ta
         counts["notes"] += len(kept)
         counts["notes_in_error"] += in_error.true_count
         counts["notes_without_admission"] += len(summaries) - len(kept) - in_error.true_count
-        columns = [_admissions(kept), kept["subject_id"], pa.nulls(len(kept)), pc.fill_null(kept["text"], "")]
+        columns = [
+            mimic.stay_ids(kept),
+            kept["subject_id"],
+            pa.nulls(len(kept)),
+            pc.fill_null(kept["text"], ""),
+        ]
         yield pa.table(columns, SCHEMAS["notes"].names)
 
 
@@ -123,7 +122,7 @@ def read_labels(options: Options, files: Files, counts: Counts) -> Iterator[pa.T
         described = pc.is_in(codes, _dictionary(files, kind)["code"])
         counts[f"{kind}_codes"] = len(codes)
         counts[f"{kind}_codes_in_no_dictionary"] = described.false_count
-        tables.append(pa.table({"id": _admissions(rows), "code": rows["code"]}))
+        tables.append(pa.table({"id": mimic.stay_ids(rows), "code": rows["code"]}))
     stays = pa.concat_tables(tables).group_by("id", use_threads=False).aggregate([("code", "distinct")])
     yield pa.table({"id": stays["id"], "codes": stays["code_distinct"]})
 
@@ -137,7 +136,7 @@ def read_descriptions(options: Options, files: Files, counts: Counts) -> Iterato
 
 def read_patients(options: Options, files: Files, counts: Counts) -> Iterator[pa.Table]:
     table = _read(files, "PATIENTS")
-    born, died = (_times(table, column, files["PATIENTS"]) for column in ("dob", "dod"))
+    born, died = (release_csv.times(table, column, files["PATIENTS"]) for column in ("dob", "dod"))
     counts["patients"] = len(table)
     counts["patients_born_before_1900"] = len(born.filter(pc.less(pc.year(born), 1900)))
     yield table_of(
@@ -146,41 +145,22 @@ def read_patients(options: Options, files: Files, counts: Counts) -> Iterator[pa
 
 
 def read_visits(options: Options, files: Files, counts: Counts) -> Iterator[pa.Table]:
-    table = _read(files, "ADMISSIONS")
-    start, end = (_times(table, column, files["ADMISSIONS"]) for column in ("admittime", "dischtime"))
-    stays = pc.value_counts(table["subject_id"]).field("counts")
-    counts["admissions"] = len(table)
-    counts["patients_with_two_or_more_admissions"] = pc.greater(stays, 1).true_count
-    columns = [_admissions(table), table["subject_id"], start, end, table["admission_type"]]
-    yield pa.table(columns, SCHEMAS["visits"].names)
+    yield mimic.visits(files["ADMISSIONS"], counts)
 
 
-def _events(options: Options, files: Files, counts: Counts, coded: str) -> Iterator[pa.Table]:
-    """Codes are assigned at discharge and dated then. A prescription has its start date, where it has one."""
-    visits = next(read_visits(options, files, Counts()))
+def read_diagnoses(options: Options, files: Files, counts: Counts) -> Iterator[pa.Table]:
+    stays = mimic.Stays(files["ADMISSIONS"])
+    return stays.events("diagnosis", files["DIAGNOSES_ICD"], COLUMNS["DIAGNOSES_ICD"], counts)
 
-    def events(rows: pa.Table, kind: str, system: str, codes: pa.Array, times: pa.Array | None) -> pa.Table:
-        stay = _admissions(rows)
-        discharged = visits["end"].take(pc.index_in(stay, visits["visit_id"]))
-        time = discharged if times is None else pc.coalesce(times, discharged)
-        code = pc.binary_join_element_wise(system, codes, "//")
-        columns = [rows["subject_id"], time, code, pa.repeat(kind, len(rows)), stay, pa.nulls(len(rows))]
-        table = pa.table(columns, SCHEMAS["diagnoses"].names).filter(
-            pc.and_(time.is_valid(), code.is_valid())
-        )
-        counts[f"{kind}_events"] += len(table)
-        counts["events_without_date_or_code"] += len(rows) - len(table)
-        return table
 
-    rows = _coded_rows(files, coded, Counts())
-    yield events(rows, coded, CODED[coded][2].upper(), rows["code"], None)
-    if coded == "diagnosis":
-        return
-    path = files["PRESCRIPTIONS"]
-    for batch in release_csv.stream(path, COLUMNS["PRESCRIPTIONS"]):
-        counts["prescription_rows"] += len(batch)
-        drugs = pc.utf8_lower(pc.utf8_trim_whitespace(batch["drug"]))
-        yield events(pa.table(batch), "medication", "DRUG", drugs, _times(batch, "startdate", path))
+def read_treatments(options: Options, files: Files, counts: Counts) -> Iterator[pa.Table]:
+    stays = mimic.Stays(files["ADMISSIONS"])
+    yield from stays.events("procedure", files["PROCEDURES_ICD"], COLUMNS["PROCEDURES_ICD"], counts)
+    yield from stays.events("medication", files["PRESCRIPTIONS"], COLUMNS["PRESCRIPTIONS"], counts)
+
+
+def read_diagnosis_names(options: Options, files: Files, counts: Counts) -> Iterator[pa.Table]:
+    return mimic.diagnosis_names(files["D_ICD_DIAGNOSES"], COLUMNS["D_ICD_DIAGNOSES"], counts)
 
 
 READERS = {
@@ -189,44 +169,34 @@ READERS = {
     "descriptions": read_descriptions,
     "patients": read_patients,
     "visits": read_visits,
-    "diagnoses": lambda options, files, counts: _events(options, files, counts, "diagnosis"),
-    "treatments": lambda options, files, counts: _events(options, files, counts, "procedure"),
+    "diagnoses": read_diagnoses,
+    "treatments": read_treatments,
+    "diagnosis_names": read_diagnosis_names,
 }
 
 
 def locate(options: Options) -> dict[str, dict[str, Path]]:
-    if not options.path.is_dir():
-        raise UserError(f"{options.path} is not a folder. Relative paths start at {Path.cwd()}.")
-    present = {path.name.upper(): path for path in sorted(options.path.iterdir()) if path.is_file()}
-    # Where both forms lie side by side, the gzip is the one as released, and it carries a checksum.
-    found = {name: present.get(f"{name}.CSV.GZ") or present.get(f"{name}.CSV") for name in COLUMNS}
-    tables = {name: path for name, path in found.items() if path}
+    tables = release_csv.find_tables(options.path, ["."], COLUMNS)
     if "ADMISSIONS" not in tables:
         raise UserError(
             f"{options.path} has no ADMISSIONS.csv or ADMISSIONS.csv.gz. Is it MIMIC-III's folder?"
         )
-    parts = {
-        part: {name: tables[name] for name in names}
-        for part, names in PART_TABLES.items()
-        if all(name in tables for name in names)
-    }
-    if mark := present.get(GENERATED_MARK.upper()):
+    parts = release_parts.present(PART_TABLES, tables)
+    if (mark := options.path / GENERATED_MARK).is_file():
         parts["visits"]["mark"] = mark
     return parts
 
 
 def inspect(options: Options, files: Files) -> Inspection:
-    for name in COLUMNS.keys() & files.keys():
-        release_csv.check_columns(files[name], COLUMNS[name])
-    lacks = {}
-    for part, names in PART_TABLES.items():
-        if not all(name in files for name in names):
-            lacks[part] = f"needs all of {', '.join(names)} in {options.path}"
+    lacks = release_parts.check(PART_TABLES, COLUMNS, files, options.path)
     if "notes" not in lacks and not release_csv.has_rows(files["NOTEEVENTS"]):
         lacks["notes"] = f"{files['NOTEEVENTS']} is a header alone, as in the open demo"
+    admissions, found = mimic.survey(
+        files["ADMISSIONS"], files.get("DIAGNOSES_ICD"), COLUMNS["DIAGNOSES_ICD"]
+    )
     if "mark" in files:
-        return replace(GENERATED, lacks=lacks)
-    admissions = len(_read(files, "ADMISSIONS"))
+        return replace(GENERATED, lacks=lacks, patients=found.patients)
     if admissions == FULL_ADMISSIONS:
-        return Inspection("MIMIC-III v1.4", release="mimic3", lacks=lacks)
-    return Inspection(f"{admissions:,} admissions in MIMIC-III's layout, not the whole of v1.4", lacks=lacks)
+        return replace(found, description="MIMIC-III v1.4", release="mimic3", lacks=lacks)
+    description = f"{admissions:,} admissions in MIMIC-III's layout, not the whole of v1.4"
+    return replace(found, description=description, lacks=lacks)

@@ -8,40 +8,28 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-from pydantic import field_validator
 
 from clinrepro.cohorts.overlap import overlapping, text_key
 from clinrepro.errors import UserError
 from clinrepro.reading import icd
 from clinrepro.reading.contract import SCHEMAS, Counts, Files
 from clinrepro.reading.inspection import Inspection, SourceOptions
-from clinrepro.reading.plain_table import MAX_FIELD_CHARACTERS, read_rows
+from clinrepro.reading.plain_table import MAX_FIELD_CHARACTERS, Encoding, read_rows
+from clinrepro.reading.spellings import SPLIT_NAMES
 
 MAX_CODES_PER_NOTE = 1000
 PATIENT_COLUMN = re.compile(
     r"(patient|subject|person|participant)_?(id|no|number|key)?|pat_?id|(.*_)?mrn(_.*)?"
 )
 MISSING = ("NA", "N/A", "NAN", "NULL")  # how R, pandas and databases write an empty cell
-SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
-    ("dev", "development", "val", "valid", "validation"), "dev"
-)
 
 
 class Options(SourceOptions):
     code_system: icd.CodeSystem | None = None  # without one, labels are free strings
-    encoding: str = "utf-8-sig"
+    encoding: Encoding = "utf-8-sig"
     drop_overlap: bool = (
         False  # leave out, rather than refuse, examples that leak across the table's own split
     )
-
-    @field_validator("encoding")
-    @classmethod
-    def check_encoding(cls, encoding: str) -> str:
-        try:
-            "a".encode(encoding)
-        except LookupError:
-            raise ValueError("not the name of a text encoding, such as utf-8, cp1252 or utf-16.") from None
-        return encoding
 
 
 class Note(NamedTuple):
@@ -107,7 +95,7 @@ def _note(row: dict[str, Any], system: icd.CodeSystem | None) -> Note:
     for name in ("id", "subject_id"):
         if cells.get(name) == "":
             raise ValueError(f"column '{name}' is empty.")
-    split = SPLITS.get(cells.get("split", "").lower())
+    split = SPLIT_NAMES.get(cells.get("split", "").lower())
     if "split" in cells and split is None:
         raise ValueError("column 'split' must be train, dev or test.")
     if len(cells["text"]) > MAX_FIELD_CHARACTERS:

@@ -1,0 +1,111 @@
+"""What MIMIC-III and MIMIC-IV share: admissions, and the codes and prescriptions that belong to them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clinrepro.reading import release_csv
+from clinrepro.reading.contract import Counts, table_of
+from clinrepro.reading.distinct import Tally, mapped
+from clinrepro.reading.event_codes import System, check_shapes, prefix_of, spelled
+from clinrepro.reading.event_rows import events_of
+from clinrepro.reading.inspection import Inspection
+
+ADMISSION_COLUMNS = ("hadm_id", "subject_id", "admittime", "dischtime", "admission_type")
+OWN_DATES = ("chartdate", "startdate", "starttime")
+SYSTEMS: dict[str, dict[str, System]] = {
+    "diagnosis": {"9": "icd9cm", "10": "icd10cm"},
+    "procedure": {"9": "icd9proc", "10": "icd10pcs"},
+}
+FEW_ODD_CODES = 20
+STAYS = Inspection("", groups="ccs", hospital_stays=True)
+
+
+def stay_ids(table: pa.Table | pa.RecordBatch) -> pa.Array:
+    """HADM_ID has gaps in NOTEEVENTS, so a copy that went through pandas spells it 100001.0."""
+    return pc.replace_substring_regex(table["hadm_id"], r"\.0$", "")
+
+
+def visits(path: Path, counts: Counts) -> pa.Table:
+    table, stays = release_csv.read(path, ADMISSION_COLUMNS), Tally()
+    start, end = (release_csv.times(table, column, path) for column in ("admittime", "dischtime"))
+    stays.add(table["subject_id"])
+    counts["admissions"] = len(table)
+    counts["admissions_that_end_before_they_start"] = len(table.filter(pc.less(end, start)))
+    counts["patients_with_two_or_more_admissions"] = stays.repeated()
+    columns = {
+        "visit_id": stay_ids(table),
+        "subject_id": table["subject_id"],
+        "kind": table["admission_type"],
+    }
+    return table_of("visits", start=start, end=end, **columns)
+
+
+def _versioned(batch: pa.RecordBatch) -> pa.Array:
+    """Such as `9 V700`, since ICD-10-CM has a V700 too."""
+    if "icd9_code" in batch.column_names:
+        return pc.binary_join_element_wise("9", batch["icd9_code"], " ")
+    version = pc.ascii_trim_whitespace(batch["icd_version"].fill_null(""))
+    return pc.binary_join_element_wise(version, batch["icd_code"], " ")
+
+
+def _code(versioned: str, kind: str) -> str | None:
+    version, _, code = versioned.partition(" ")
+    return spelled(code, SYSTEMS[kind][version]) if version in SYSTEMS[kind] else None
+
+
+def _drug(name: str) -> str | None:
+    return f"DRUG//{name.strip().lower()}" if name.strip() else None
+
+
+class Stays:
+    def __init__(self, admissions: Path) -> None:
+        table = visits(admissions, Counts())
+        self._rows = {stay: row for row, stay in enumerate(table["visit_id"].to_pylist())}
+        self._discharged = table["end"].combine_chunks()
+
+    def events(self, kind: str, path: Path, columns: Sequence[str], counts: Counts) -> Iterator[pa.Table]:
+        """Codes are assigned at discharge, so a row with no date of its own is dated then."""
+        for batch in release_csv.stream(path, columns):
+            stay = stay_ids(batch)
+            own = [release_csv.times(batch, column, path) for column in OWN_DATES if column in columns]
+            time = pc.coalesce(*own, self._discharged.take(mapped(stay, self._rows.get, pa.int32())))
+            written = batch["drug"] if kind == "medication" else _versioned(batch)
+            code = mapped(written, _drug if kind == "medication" else lambda value: _code(value, kind))
+            yield events_of(
+                kind, counts, written, subject_id=batch["subject_id"], time=time, code=code, visit_id=stay
+            )
+
+
+def diagnosis_names(path: Path, columns: Sequence[str], counts: Counts) -> Iterator[pa.Table]:
+    for batch in release_csv.stream(path, columns):
+        code = mapped(_versioned(batch), lambda value: _code(value, "diagnosis"))
+        table = table_of("diagnosis_names", code=code, text=batch["long_title"]).drop_null()
+        counts["diagnosis_names"] += len(table)
+        yield table
+
+
+def _code_systems(path: Path, columns: Sequence[str]) -> list[str]:
+    codes, by_version = Tally(), defaultdict[str, dict[str, int]](dict)
+    for batch in release_csv.stream(path, [column for column in columns if column.startswith("icd")]):
+        codes.add(_versioned(batch))
+    for versioned, rows in codes.counts().items():
+        version, _, code = versioned.partition(" ")
+        by_version[version][code] = rows
+    systems = {version: system for version, system in SYSTEMS["diagnosis"].items() if version in by_version}
+    for version, system in systems.items():
+        check_shapes(by_version[version], system, str(path), "Use the file as released.", FEW_ODD_CODES)
+    return [prefix_of(system) for system in systems.values()]
+
+
+def survey(admissions: Path, diagnoses: Path | None, columns: Sequence[str]) -> tuple[int, Inspection]:
+    """The number of admissions, and what tables of visits need to know."""
+    counts = Counts()
+    visits(admissions, counts)
+    systems = _code_systems(diagnoses, columns) if diagnoses else []
+    patients = counts["patients_with_two_or_more_admissions"]
+    return counts["admissions"], replace(STAYS, patients=patients, code_systems=systems)
