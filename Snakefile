@@ -44,6 +44,9 @@ wildcard_constraints:
     dataset=NAME_PATTERN,
     model=NAME_PATTERN,
     table=NAME_PATTERN,
+    audience="private|shareable",
+    min_visits=r"\d+",
+    shard=r"\d+",
     seed=r"\d+",
 
 
@@ -59,8 +62,10 @@ rule all:
 include: "rules/targets.smk"
 include: "rules/sources.smk"
 include: "rules/text.smk"
+include: "rules/visits.smk"
 include: "rules/runs.smk"
 include: "rules/tables.smk"
+include: "rules/figures.smk"
 
 
 onsuccess:

@@ -23,6 +23,28 @@ rule generate_hospital:
         steps.generate_hospital.command
 
 
+rule generate_cprd:
+    """The same for primary care."""
+    input:
+        steps.generate_cprd.inputs,
+    output:
+        **steps.generate_cprd.outputs,
+    log:
+        steps.generate_cprd.log,
+    localrule: steps.generate_cprd.is_local
+    conda:
+        ENVIRONMENT
+    threads: steps.generate_cprd.threads
+    resources:
+        **steps.generate_cprd.resources,
+    params:
+        **steps.generate_cprd.params,
+    message:
+        "Generating a CPRD extract"
+    shell:
+        steps.generate_cprd.command
+
+
 rule download_splits:
     """Fetch the published split lists. Local, since compute nodes may have no network."""
     input:

@@ -8,12 +8,12 @@ from typing import Any
 
 import yaml
 
-from clinrepro.config.schema import Config, Entries, Table
+from clinrepro.config.schema import TABLES, Config, Entries, Table
 from clinrepro.errors import UserError
 from clinrepro.planning.modules import declared, discover
 from clinrepro.settings import parse, unknown
 
-VARIANTS = ("all_codes", "demo")
+VARIANTS = ("all_codes", "6_months", "12_months", "small_cohort", "demo")
 
 
 @cache
@@ -22,10 +22,8 @@ def built_in(section: str) -> Entries:
     return {name: {} for name in discover("models")} | entries if section == "models" else entries
 
 
-def _resolve(
-    section: str, name: str, written: Entries, variants: Sequence[str]
-) -> tuple[str, dict[str, Any]]:
-    """Follow `like` back to a built-in entry. Return its name and the merged values."""
+def chain_of(section: str, name: str, written: Entries) -> list[str]:
+    """The entry and those that it is `like`, back to a built-in one."""
     known, kind = built_in(section), section.removesuffix("s")
     chain = [name]
     while (like := written.get(chain[-1], {}).get("like", chain[-1])) != chain[-1]:
@@ -41,7 +39,15 @@ def _resolve(
     root = chain[-1]
     if root not in known:
         raise UserError(f"{section}.{root}: {unknown(kind, root, known)} A new {kind} needs `like: NAME`.")
+    return chain
 
+
+def _resolve(
+    section: str, name: str, written: Entries, variants: Sequence[str]
+) -> tuple[str, dict[str, Any]]:
+    """The built-in entry's name, and the merged values."""
+    known, chain = built_in(section), chain_of(section, name, written)
+    root = chain[-1]
     values = {key: value for key, value in known[root].items() if key not in VARIANTS}
     for variant in variants:
         values |= known[root].get(variant, {})
@@ -55,28 +61,41 @@ class ModelEntry:
     like: str  # the built-in model
     module: str
     options: Any
-    changes: dict[str, Any]  # where the user's settings differ from the built-in model's
+    unchanged: Any  # the built-in model's options
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        return {key: value for key, value in self.options if value != getattr(self.unchanged, key)}
 
 
-def resolve_model(name: str, config: Config, all_codes: bool = False) -> ModelEntry:
-    variants = ["all_codes"] * all_codes + [config.chosen_scale]
+def resolve_model(name: str, config: Config, *variants: str) -> ModelEntry:
+    variants = (*variants, config.chosen_scale)
     root, values = _resolve("models", name, config.models, variants)
     defaults = _resolve("models", root, {}, variants)[1]
     module = defaults.pop("module", root)
     if values.get("module") == module:
         del values["module"]
     kind = declared(f"clinrepro.models.{module}", "Options")
-    options, unchanged = parse(kind, values, f"models.{name}"), kind(**defaults)
-    return ModelEntry(
-        root, module, options, {key: value for key, value in options if value != getattr(unchanged, key)}
-    )
+    return ModelEntry(root, module, parse(kind, values, f"models.{name}"), kind(**defaults))
 
 
-def resolve_table(name: str, config: Config) -> tuple[str, Table]:
+def resolve_table(name: str, config: Config, *variants: str) -> tuple[str, Table]:
     """Also gives the built-in table that this one is like."""
-    root, values = _resolve("tables", name, config.tables, [config.chosen_scale])
-    table = parse(Table, values, f"tables.{name}")
+    root, values = _resolve("tables", name, config.tables, [*variants, config.chosen_scale])
+    kind = TABLES[built_in("tables")[root]["task"]]
+    if values["task"] == kind.task:
+        del values["task"]
+    table = parse(kind, values, f"tables.{name}")
+    for metric in (metric for metric in table.metrics if metric not in table.known_metrics):
+        raise UserError(f"tables.{name}.metrics: {unknown('metric', metric, table.known_metrics)}")
+    every = built_in("models") | config.models
     for model in table.models:
-        if model not in (models := built_in("models") | config.models):
-            raise UserError(f"tables.{name}.models: {unknown('model', model, models)}")
+        if model not in every or resolve_model(model, config).options.task != kind.task:
+            fitting = [each for each in every if resolve_model(each, config).options.task == kind.task]
+            raise UserError(
+                f"tables.{name}.models: '{model}' is a model for another kind of table than {root}. "
+                f"Known here: {', '.join(sorted(fitting))}."
+                if model in every
+                else f"tables.{name}.models: {unknown('model', model, fitting)}"
+            )
     return root, table

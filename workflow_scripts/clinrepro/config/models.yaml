@@ -1,5 +1,6 @@
 # Built-in models. A module's Options hold its paper's settings; an entry names the module (its own name
-# by default) and departs from them. `all_codes` applies on datasets with every code, `demo` at demo scale.
+# by default) and departs from them. `all_codes` applies on datasets with every code, `6_months` and
+# `12_months` at those horizons, `small_cohort` on a source with few patients, and `demo` at demo scale.
 # A module in models/ with no entry here is a model too.
 
 lr: {}
@@ -42,3 +43,53 @@ transformer_attention:
   demo: *small_transformer
 transicd:
   demo: *small_transformer
+
+prevalence: {}
+history: {}
+history_lr: {}
+deepr:
+  small_cohort: {batch_size: 32, start_at_prevalence: true}
+  demo: {embedding_size: 32, filters: 32, epochs: 8, learning_rate: 0.005, start_at_prevalence: true}
+retain:
+  small_cohort: {batch_size: 32, start_at_prevalence: true}
+  demo: {embedding_size: 32, units: 16, epochs: 6, learning_rate: 0.01, max_tokens: 40, start_at_prevalence: true}
+behrt: &behrt
+  6_months: {batch_size: 64, learning_rate: 3.0e-6, dropout: 0.2, attention_dropout: 0.22}
+  12_months: {batch_size: 128, learning_rate: 9.0e-6, dropout: 0.2, attention_dropout: 0.22}
+  demo: &small_behrt
+    layers: 1
+    heads: 2
+    width: 32
+    feed_forward: 64
+    initial_deviation: 0.2
+    dropout: 0
+    attention_dropout: 0
+    start_at_prevalence: true
+    max_tokens: 40
+    epochs: 6
+    batch_size: 32
+    learning_rate: 0.002
+    pretrain_max_tokens: 40
+    pretrain_epochs: 6
+    pretrain_batch_size: 32
+    pretrain_learning_rate: 0.002
+    pretrain_dropout: 0
+behrt_scratch:
+  <<: *behrt
+  module: behrt
+  pretrain_epochs: 0
+  demo: {<<: *small_behrt, pretrain_epochs: 0}
+behrt_small:
+  module: behrt
+  layers: 2
+  heads: 4
+  width: 64
+  feed_forward: 128
+  age_step_months: 60
+  optimiser: adamw
+  start_at_prevalence: true
+  batch_size: 32
+  learning_rate: 0.001
+  pretrain_batch_size: 32
+  pretrain_learning_rate: 0.001
+  demo: {<<: *small_behrt, learning_rate: 0.005, pretrain_learning_rate: 0.005}

@@ -1,6 +1,8 @@
 """The config file. Sources and models bring their own options, and are checked against those."""
 
-from typing import Annotated, Any, Literal
+import re
+from collections.abc import Collection
+from typing import Annotated, Any, ClassVar, Literal
 from urllib.parse import urlsplit, urlunsplit
 
 from pydantic import (
@@ -15,7 +17,7 @@ from pydantic import (
 
 from clinrepro.cohorts import split_lists
 from clinrepro.cohorts.code_lists import CODE_LISTS
-from clinrepro.metrics.names import HEADINGS
+from clinrepro.metrics import names
 from clinrepro.settings import Name, Settings, unknown
 from clinrepro.synthetic.options import Hospital
 
@@ -68,26 +70,42 @@ class Tracking(Settings):
 
 class Mirrors(Settings):
     caml_splits: str = split_lists.ADDRESS
-    caliber: str | None = None
+    caliber: str | None = None  # by default, the pinned commit's archive
+
+
+class GeneratedCprd(Settings):
+    patients: Annotated[int, Field(ge=20, le=100_000)] = 1500
+    seed: NonNegativeInt = 0
 
 
 class Table(Settings):
+    task: ClassVar[str]
+
     source: list[Name] | None = None  # by default, every source that can feed the table
     models: Annotated[list[Name], Field(min_length=1)]
     seeds: Annotated[int, Field(ge=1, le=MAX_SEEDS)]
-    top_codes: PositiveInt | None  # written `all` for every code
-    code_list: str  # which paper's list "the top 50" means under MIMIC-III's published split
     metrics: Annotated[list[str], Field(min_length=1)]
 
-    @field_validator("source", "models", "metrics", mode="before")
+    @field_validator("source", "models", "metrics", "horizons", mode="before", check_fields=False)
     @classmethod
     def accept_one_for_a_list(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
 
-    @field_validator("source", "models", "metrics")
+    @field_validator("source", "models", "metrics", "horizons", check_fields=False)
     @classmethod
-    def drop_repeats(cls, names: list[str] | None) -> list[str] | None:
-        return names and list(dict.fromkeys(names))
+    def drop_repeats(cls, words: list[str] | None) -> list[str] | None:
+        return words and list(dict.fromkeys(words))
+
+    @property
+    def known_metrics(self) -> Collection[str]:
+        raise NotImplementedError
+
+
+class CodingTable(Table):
+    task = "coding"
+
+    top_codes: PositiveInt | None  # written `all` for every code
+    code_list: str  # which paper's list "the top 50" means under MIMIC-III's published split
 
     @field_validator("top_codes", mode="before")
     @classmethod
@@ -101,13 +119,33 @@ class Table(Settings):
             raise ValueError(unknown("code list", name, CODE_LISTS))
         return name
 
-    @field_validator("metrics")
+    @property
+    def known_metrics(self) -> Collection[str]:
+        return names.CODING
+
+
+class VisitTable(Table):
+    task = "visits"
+
+    min_visits: Annotated[int, Field(ge=2)] | None = None  # 5, or 2 where visits are hospital stays
+    horizons: Annotated[list[str], Field(min_length=1)]
+    view: Literal["all_conditions", "first_incidence", "per_disease"] = "all_conditions"
+    analyses: bool = False  # whether to add the precision and the figures of pre-training
+
+    @field_validator("horizons")
     @classmethod
-    def know_the_metrics(cls, names: list[str]) -> list[str]:
-        for name in names:
-            if name not in HEADINGS:
-                raise ValueError(unknown("metric", name, HEADINGS))
-        return names
+    def know_the_horizons(cls, horizons: list[str]) -> list[str]:
+        if not all(re.fullmatch(r"next_visit|[1-9]\d{0,2}_months", horizon) for horizon in horizons):
+            raise ValueError("expected next_visit, or a number of months written as 6_months.")
+        return horizons
+
+    @property
+    def known_metrics(self) -> Collection[str]:
+        views = {"first_incidence": names.FIRST_INCIDENCE, "per_disease": ("aps", "auroc")}
+        return views.get(self.view, names.VISITS)
+
+
+TABLES: dict[str, type[Table]] = {kind.task: kind for kind in (CodingTable, VisitTable)}
 
 
 class Config(Settings):
@@ -118,6 +156,7 @@ class Config(Settings):
     models: Entries = Field(default_factory=dict)
     embeddings: dict[Name, Cbow] = Field(default_factory=dict)
     generated: Hospital = Hospital()
+    generated_cprd: GeneratedCprd = GeneratedCprd()
     resources: dict[str, Resources] = Field(default_factory=dict)
     checkpoint_minutes: PositiveFloat = 5
     tracking: Tracking = Tracking()

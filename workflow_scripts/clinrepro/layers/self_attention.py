@@ -1,5 +1,6 @@
 """Multi-head self-attention within each sequence of a ragged batch, with dropout on the weights."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, cast
@@ -25,7 +26,7 @@ def _tiles(heads: int, tokens: int) -> Iterator[tuple[slice, slice]]:
 
 
 class _DroppedAttention(torch.autograd.Function):
-    """One sequence on a CPU, where dropout throws PyTorch off its fused kernel.
+    """Sequences of one length on a CPU, where dropout throws PyTorch off its fused kernel.
 
     The weights are never stored: the backward pass computes them again, a tile at a time, from each
     query's log-sum and one bit a weight of mask. Scores are in base 2, since exp2 is twice as fast as exp.
@@ -33,7 +34,7 @@ class _DroppedAttention(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, qkv: Tensor, rate: float) -> Tensor:
-        q, k, v = qkv.permute(1, 2, 0, 3).contiguous()  # each [heads, tokens, width]
+        q, k, v = qkv.permute(2, 0, 3, 1, 4).contiguous().flatten(1, 2)  # [sequences × heads, tokens, width]
         q = q * (math.log2(math.e) / math.sqrt(q.shape[2]))
         out, peak, total = torch.empty_like(v), torch.empty_like(q[..., :1]), torch.empty_like(q[..., :1])
         source, masks = MaskSource(rate), []
@@ -47,13 +48,19 @@ class _DroppedAttention(torch.autograd.Function):
             out[tile] = torch.bmm(weights.mul_(as_factor(keep, weights)), v[tile[0]])
         out /= total * (1 - rate)
         ctx.save_for_backward(q, k, v, out, peak + total.log2())
-        ctx.masks, ctx.rate = masks, rate
-        return out.transpose(0, 1).flatten(1)
+        ctx.masks, ctx.rate, ctx.sequences = masks, rate, len(qkv)
+        return out.view(len(qkv), -1, *out.shape[1:]).transpose(1, 2).flatten(2).flatten(0, 1)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
         q, k, v, out, log_total = ctx.saved_tensors
-        d_out = grads[0].unflatten(1, (len(q), -1)).transpose(0, 1).contiguous()
+        d_out = (
+            grads[0]
+            .reshape(ctx.sequences, q.shape[1], -1, q.shape[2])
+            .transpose(1, 2)
+            .contiguous()
+            .flatten(0, 1)
+        )
         mean_gain = (d_out * out).sum(2, keepdim=True)
         d_out = d_out / (1 - ctx.rate)
         keys, values = k.mT.contiguous(), v.mT.contiguous()
@@ -69,7 +76,7 @@ class _DroppedAttention(torch.autograd.Function):
             d_q[tile] = torch.bmm(d_scores, k[heads])
             d_keys[heads].baddbmm_(q[tile].mT, d_scores)
         d_qkv = torch.stack([d_q / math.sqrt(q.shape[2]), d_keys.mT * math.log(2), d_values.mT])
-        return d_qkv.permute(2, 0, 1, 3), None
+        return d_qkv.unflatten(1, (ctx.sequences, -1)).permute(1, 3, 0, 2, 4), None
 
 
 def _stock(qkv: Tensor, rate: float, mask: Tensor | None = None) -> Tensor:
@@ -93,13 +100,20 @@ def _on_gpu(qkv: Tensor, layout: Layout, rate: float) -> Tensor:
     )
 
 
+def _runs(qkv: Tensor, layout: Layout) -> list[Tensor]:
+    """Neighbours of one length as one block, so that a sorted batch of short sequences takes few calls."""
+    runs = [(len(list(run)), length) for length, run in itertools.groupby(layout.boundaries.diff().tolist())]
+    blocks = qkv.split([count * length for count, length in runs])
+    return [block.unflatten(0, run) for block, run in zip(blocks, runs, strict=True)]
+
+
 def self_attention(qkv: Tensor, layout: Layout, rate: float) -> Tensor:
     """[tokens, 3, heads, width] -> [tokens, heads × width]"""
     if qkv.is_cuda:
         return _on_gpu(qkv, layout, rate)
     if not rate:
-        return torch.cat([_stock(sequence[None], 0.0) for sequence in layout.split(qkv)])
+        return torch.cat([_stock(block, 0.0) for block in _runs(qkv, layout)])
     with torch.autocast("cpu", enabled=False):
         exact = qkv.to(torch.promote_types(qkv.dtype, torch.float32))
         attend: Callable[[Tensor, float], Tensor] = _DroppedAttention.apply
-        return torch.cat([attend(sequence, rate) for sequence in layout.split(exact)])
+        return torch.cat([attend(block, rate) for block in _runs(exact, layout)])

@@ -1,4 +1,4 @@
-"""Areas under the ROC curve, with ties counted as half."""
+"""Areas under the ROC curve, with ties counted as half, and average precision."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +19,8 @@ def _tally(
     return tally
 
 
-def auc_micro(scores: Scores, truth: Truth, weights: Weights) -> Values:
-    """Over all note and label pairs. NaN for a column that lacks either class.
+def areas(scores: Scores, truth: Truth, weights: Weights, with_precision: bool = True) -> Values:
+    """[ROC area and average precision, columns], over all note and label pairs. NaN where undefined.
 
     A negative matters only through where it falls among the positives, so negatives are binned once:
     bin 2i lies just below the i-th lowest positive score, and bin 2i + 1 equals it.
@@ -41,14 +41,24 @@ def auc_micro(scores: Scores, truth: Truth, weights: Weights) -> Values:
         )
     negatives = blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, format="csc")
 
-    areas, columns = [], max(16, BLOCK_VALUES // negatives.shape[0])
+    parts, columns = [], max(16, BLOCK_VALUES // negatives.shape[0])
     for start in range(0, weights.shape[1], columns):
         part = weights[:, start : start + columns]
         positive, negative = positives @ part, negatives @ part
         passed = negative.cumsum(0, dtype=np.float64)
         pairs_in_order = (positive * (passed[:-1:2] + negative[1::2] / 2)).sum(0)
-        areas.append(ratio(pairs_in_order, positive.sum(0, dtype=np.float64) * passed[-1], np.nan))
-    return np.concatenate(areas)
+        total = positive.sum(0, dtype=np.float64)
+        parts.append([ratio(pairs_in_order, total * passed[-1], np.nan)])
+        if with_precision:
+            hits = positive[::-1].cumsum(0, dtype=np.float64)[::-1]
+            precisions = ratio(hits, hits + passed[-1] - passed[:-1:2])
+            parts[-1].append(ratio((positive * precisions).sum(0), total, np.nan))
+    return np.concatenate(parts, axis=1)
+
+
+def auc_micro(scores: Scores, truth: Truth, weights: Weights) -> Values:
+    area: Values = areas(scores, truth, weights, with_precision=False)[0]
+    return area
 
 
 def auc_macro(scores: Scores, truth: Truth, weights: Weights) -> Values:

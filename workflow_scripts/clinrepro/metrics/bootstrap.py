@@ -12,12 +12,15 @@ Values = NDArray[np.float64]  # [columns]
 Scores = NDArray[np.floating]  # [notes, labels]
 Truth = NDArray[np.bool_]  # [notes, labels]
 
-RESAMPLES = 1000
+RESAMPLES, RESAMPLES_OF_MANY, MANY_PATIENTS = 1000, 200, 50_000
 
 
-def patient_weights(patients: NDArray[np.int64], resamples: int = RESAMPLES) -> Weights:
+def patient_weights(patients: NDArray[np.int64], resamples: int | None = None) -> Weights:
     """Column 0 is the sample itself. The rest are the same for every run on a dataset, so they pair up."""
     count = int(patients.max()) + 1
+    if resamples is None:
+        # Every resample of one patient is that patient, which would pass for certainty.
+        resamples = 0 if count == 1 else RESAMPLES if count <= MANY_PATIENTS else RESAMPLES_OF_MANY
     generator = np.random.default_rng(0)
     draws = np.ones((count, 1 + resamples), np.float32)
     for column in range(1, 1 + resamples):

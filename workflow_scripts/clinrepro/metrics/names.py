@@ -1,4 +1,4 @@
-"""Every coding metric's name and column heading. docs/metrics.md defines them."""
+"""Every metric's name and column heading. docs/metrics.md defines them."""
 
 _THRESHOLDED = {
     "f1_micro": "F1 micro",
@@ -12,7 +12,7 @@ _THRESHOLDED = {
     "recall_macro": "Recall macro",
     "exact_match": "Exact match",
 }
-HEADINGS = {
+CODING = {
     "auc_macro": "AUC macro",
     "auc_micro": "AUC micro",
     **_THRESHOLDED,
@@ -24,3 +24,12 @@ HEADINGS = {
     "r_precision": "R-precision",
     "mean_average_precision": "MAP",
 }
+VISITS = {
+    "aps": "APS",
+    "auroc": "AUROC",
+    "aps_macro": "APS per disease",
+    "auroc_macro": "AUROC per disease",
+}
+FIRST_INCIDENCE = VISITS | {"aps_at_risk": "APS, at risk", "auroc_at_risk": "AUROC, at risk"}
+MASKED = {"masked_precision": "Precision", "masked_precision_at_half": "Precision at 0.5"}
+HEADINGS = CODING | FIRST_INCIDENCE | MASKED

@@ -9,12 +9,12 @@ from clinrepro.errors import UserError
 from clinrepro.jobs import Job, digest
 from clinrepro.planning.graph import Graph
 from clinrepro.planning.sources import FoundSource, content_digest
+from clinrepro.planning.tables import cohort_suffix
 
 
 @dataclass(frozen=True)
 class Cohort:
     source: FoundSource
-    suffix: str  # follows the names of the cohort and its datasets
     job: Job
     has_lists: bool
     has_published_lists: bool
@@ -66,8 +66,7 @@ def plan_cohort(graph: Graph, config: Config, source: FoundSource) -> Cohort:
         "drop_overlap": corrected or getattr(options, "drop_overlap", False),
     }
 
-    suffix = "_generated" * (inspection.generated and "generated" not in source.name) + "_published" * (
-        not corrected
+    job = graph.add(
+        "split_cohort", {"cohort": source.name + cohort_suffix(config, source)}, settings, needs, files=files
     )
-    job = graph.add("split_cohort", {"cohort": source.name + suffix}, settings, needs, files=files)
-    return Cohort(source, suffix, job, lists is not None, published)
+    return Cohort(source, job, lists is not None, published)

@@ -11,6 +11,8 @@ from clinrepro.jobs import Job
 from clinrepro.planning.graph import Graph, last_run
 from clinrepro.planning.modules import declared
 from clinrepro.planning.plan import Plan
+from clinrepro.planning.visits import SMALL_COHORT
+from clinrepro.reading.contract import unpacked_bytes
 from clinrepro.training.options import TrainingOptions
 
 BASE_MB, BASE_MINUTES = 2000, 15  # with room for a shared disk's slow imports
@@ -22,12 +24,32 @@ PER_INPUT_MB = {  # memory in MB, and seconds
     "build_vocabulary": (5, 0.2),
     "fit_embedding": (5, 0.6),  # seconds an epoch
     "build_dataset": (200, 2),
+    "generate_cprd": (0.2, 0.5),
+    "list_patients": (15, 0.5),
+    "group_diagnoses": (0.2, 0.3),
+    "sequence_visits": (7, 0.3),
+    "select_patients": (5, 0.3),
+    "cut_histories": (6, 0.3),
     "score": (8, 0.5),
 }
 TOKENS_PER_SECOND = {"gpu": 300_000, "cpu": 5000}  # a slow model's, in training
+VISIT_TOKENS_PER_SECOND = {"gpu": 200_000, "cpu": 2500}  # BEHRT's
 LINEAR_TOKENS_PER_SECOND = 1_000_000  # for one code
 SMALL_SOURCES_MB = 50
-ALWAYS_LOCAL = ("download_splits", "track", "tabulate", "deliver")  # these need the network or the database
+LIGHT_ON_FEW_PATIENTS = (
+    "list_patients",
+    "select_patients",
+    "cut_histories",
+    "draw_conditions",
+    "draw_attention",
+)
+ALWAYS_LOCAL = (
+    "download_splits",
+    "list_groups",
+    "track",
+    "tabulate",
+    "deliver",
+)  # these need the network or the database
 
 
 @dataclass(frozen=True)
@@ -46,19 +68,25 @@ def is_neural(job: Job) -> bool:
 
 def _unpacked_mb(files: list[str]) -> float:
     paths = (path for path in map(Path, set(files)) if path.is_file())
-    return sum(path.stat().st_size * (4 if path.suffix == ".gz" else 1) for path in paths) / 1e6
+    return sum(map(unpacked_bytes, paths)) / 1e6
 
 
 def _input_mb(job: Job, graph: Graph) -> float:
     """What does not exist yet, as in a dry run, counts as nothing."""
     if job.step == "generate_hospital":  # of its output
         return float(job.settings["patients"]) * (0.08 if job.settings["notes"] == "real" else 0.004)
+    if job.step == "generate_cprd":
+        return float(job.settings["patients"]) * 0.003
     if job.step == "read_source":
         return _unpacked_mb(list(job.files.values()))
-    return _unpacked_mb([path for need in job.needs.values() for path in graph.jobs[need].outputs.values()])
+    needs = (
+        need for role, need in job.needs.items() if job.step != "select_patients" or "piece/" not in role
+    )
+    files = [path for need in needs for path in graph.jobs[need].outputs.values()]
+    return _unpacked_mb(files) / int(job.settings.get("shards", 1))
 
 
-def _training(job: Job, graph: Graph, gpu: bool, is_queued: bool) -> Demand:
+def _on_notes(job: Job, graph: Graph, gpu: bool, is_queued: bool) -> Demand:
     dataset, cleaned = (last_run(graph.jobs[job.needs[role]]) for role in ("dataset", "cleaned"))
     sizes, options = dataset.results if dataset else {}, job.settings["options"]
     notes, codes = sum(sizes.get(split, 0) for split in ("train", "dev", "test")), sizes.get("codes", 0)
@@ -78,10 +106,32 @@ def _training(job: Job, graph: Graph, gpu: bool, is_queued: bool) -> Demand:
     return Demand(math.ceil(mem_mb), BASE_MINUTES + math.ceil(seconds / threads / 60), threads, gpu)
 
 
+def _on_visits(job: Job, graph: Graph, gpu: bool, is_queued: bool) -> Demand:
+    done, options = last_run(graph.jobs[job.needs["dataset"]]), job.settings["options"]
+    sizes = done.results if done else {}
+    patients, conditions = (
+        sum(sizes.get(split, 0) for split in ("train", "dev", "test")),
+        sizes.get("conditions", 0),
+    )
+    tokens = min(
+        sizes.get("entries", 0) + sizes.get("visits", 0), patients * options.get("max_tokens", math.inf)
+    )
+    mem_mb = BASE_MB + 2 * _input_mb(job, graph) + 4 * patients * conditions / 1e6
+    if is_neural(job):
+        seconds = options["epochs"] * tokens / VISIT_TOKENS_PER_SECOND["gpu" if gpu else "cpu"]
+        threads = 4 if is_queued and not gpu and seconds > 3600 else 1
+        mem_mb += 4000 if gpu else 0.15 * options["batch_size"] * tokens / max(patients, 1)
+    else:
+        seconds = conditions * tokens / LINEAR_TOKENS_PER_SECOND if "c" in options else 0
+        threads = min(8, 1 + int(seconds / 600)) if is_queued else 1
+        mem_mb += (threads - 1) * 250 + 20 * tokens / 1e6
+    return Demand(math.ceil(mem_mb), BASE_MINUTES + math.ceil(seconds / threads / 60), threads, gpu)
+
+
 def estimate(job: Job, graph: Graph, gpu: bool, is_queued: bool) -> Demand:
     """On one machine each job has one thread, and jobs run side by side."""
     if job.step == "train":
-        return _training(job, graph, gpu, is_queued)
+        return (_on_notes if "cleaned" in job.needs else _on_visits)(job, graph, gpu, is_queued)
     size, (memory, seconds) = _input_mb(job, graph), PER_INPUT_MB.get(job.step, (0, 0))
     seconds *= size * job.settings.get("epochs", 1)
     return Demand(BASE_MB + math.ceil(memory * size), BASE_MINUTES + math.ceil(seconds / 60))
@@ -92,9 +142,12 @@ def is_light(step: str, plan: Plan) -> bool:
     graph = plan.graph
     if step in (*ALWAYS_LOCAL, "train", "fit_embedding"):
         return step in ALWAYS_LOCAL
-    sources = graph.of("generate_hospital") or graph.of("read_source")
+    sources = graph.of("generate_hospital", "generate_cprd") or graph.of("read_source")
     if sum(_input_mb(job, graph) for job in sources) < SMALL_SOURCES_MB:
         return True
+    has_few_patients = all(source.inspection.patients < SMALL_COHORT for source in plan.sources.values())
     if step == "score":
-        return all((job.settings["top_codes"] or math.inf) <= 200 for job in graph.of("build_dataset"))
-    return step == "build_dataset"
+        codes = (job.settings["top_codes"] or math.inf for job in graph.of("build_dataset"))
+        is_grouped = all(job.settings["kind"] != "none" for job in graph.of("list_groups"))
+        return has_few_patients and is_grouped and all(count <= 200 for count in codes)
+    return step == "build_dataset" or (has_few_patients and step in LIGHT_ON_FEW_PATIENTS)

@@ -17,6 +17,7 @@ class Graph:
     def __init__(self, pins: Pins, checkpoint_minutes: float) -> None:
         self.jobs: dict[str, Job] = {}  # by record
         self.pins, self._checkpoint_minutes = pins, checkpoint_minutes
+        self.figures: dict[str, list[Job]] = {}  # by table
         self.pin_keys: dict[str, str] = {}  # record -> its key in `pins`
 
     def add(

@@ -7,6 +7,7 @@ from pathlib import Path
 from clinrepro.cohorts import split_lists
 from clinrepro.planning.modules import declared
 from clinrepro.reading.inspection import GENERATED_MARK
+from clinrepro.synthetic.options import Extract
 
 RESULTS = Path("results")
 PRIVATE = "results/private"
@@ -22,12 +23,19 @@ def _under(folder: str, **files: str) -> dict[str, str]:
 _TEXT = "cohorts/{cohort}/{cleaner}"
 _RUN = "runs/{dataset}/{model}/seed{seed}"
 _GENERATED = {name: f"{name}.csv.gz" for name in declared("clinrepro.synthetic.mimic3", "HEADERS")}
+_EXTRACT = {
+    f"file{number}": name
+    for number, name in enumerate(declared("clinrepro.synthetic.cprd", "file_names")(Extract()))
+}
+_VISITS = "visits/{source}"
+_HISTORIES = {"histories": "histories.safetensors", "conditions": "conditions.json"}
 _LISTS = {name: split_lists.file_name(name) for name in split_lists.SHA256}
 
 OUTPUTS = {
     "generate_hospital": _under(
         "generated/mimic3", record="hospital.json", mark=GENERATED_MARK, **_GENERATED
     ),
+    "generate_cprd": _under("generated/cprd_gold", record="extract.json", **_EXTRACT),
     "download_splits": _under("downloads/caml_splits", record="download.json", **_LISTS),
     "read_source": _under("sources/{source}", record="{part}.json", table="{part}.parquet"),
     "split_cohort": _under("cohorts/{cohort}", record="cohort.json", examples="examples.parquet"),
@@ -39,7 +47,14 @@ OUTPUTS = {
     "build_dataset": _under(
         "datasets/{dataset}", record="dataset.json", targets="targets.safetensors", labels="labels.json"
     ),
-    "list_groups": _under("visits/{source}", record="groups.json", groups="code_map.json"),
+    "list_groups": _under(_VISITS, record="groups.json", groups="code_map.json"),
+    "list_patients": _under(_VISITS, record="patients.json", register="patients.safetensors"),
+    "group_diagnoses": _under(
+        _VISITS + "/pieces", record="{part}.json", events="{part}.arrow", conditions="{part}.conditions.json"
+    ),
+    "sequence_visits": _under(_VISITS + "/shards/{shard}", record="shard.json", **_HISTORIES),
+    "select_patients": _under(_VISITS + "/min{min_visits}", record="cohort.json", **_HISTORIES),
+    "cut_histories": _under("datasets/{dataset}", record="examples.json", histories="histories.safetensors"),
     "train": _under(
         _RUN,
         record="train.json",
@@ -51,6 +66,13 @@ OUTPUTS = {
     "track": _under("tracking", record="{table}.json"),
     "tabulate": _under("tables", record="{table}.json", rows="{table}/table.json")
     | {kind: f"{TABLES}/{{table}}.{kind}" for kind in ("csv", "md", "tex")},
+    "draw_conditions": _under("drawings", record="{dataset}.{model}.conditions.json")
+    | {
+        "figure": "results/shareable/figures/{dataset}.{model}.conditions.png",
+        "neighbours": "results/shareable/figures/{dataset}.{model}.neighbours.md",
+    },
+    "draw_attention": _under("drawings", record="{dataset}.{model}.attention.{audience}.json")
+    | {"figure": "results/{audience}/figures/{dataset}.{model}.attention.png"},
     "deliver": _under("deliveries", record="{table}.json"),
 }
 

@@ -4,22 +4,25 @@ from collections.abc import Mapping
 from typing import Any
 
 from clinrepro.config.entries import built_in, resolve_model, resolve_table
-from clinrepro.config.schema import Config
+from clinrepro.config.schema import Config, Table
 from clinrepro.errors import UserError
-from clinrepro.planning import coding
+from clinrepro.planning import coding, visits
 from clinrepro.planning.graph import Graph, Pins
 from clinrepro.planning.layout import OUTPUTS, create_results_folder, forget_imports_if_database_is_gone
 from clinrepro.planning.sources import FoundSource, find_sources
+from clinrepro.planning.tables import plan_table
 from clinrepro.planning.upgrades import guarded
 from clinrepro.settings import parse, unknown
 
-PREPARING = ("build_dataset", "build_vocabulary", "fit_embedding")
+PREPARING = ("build_dataset", "build_vocabulary", "fit_embedding", "cut_histories")
+PLANNERS = {"coding": coding, "visits": visits}
 TARGETS = ("all", "extract", "prepare")
 
 
 def _check_names(config: Config) -> None:
     for name in config.models:
-        coding.check_model(name, config)
+        if resolve_model(name, config).options.task == "coding":
+            coding.check_model(name, config)
     for name in config.tables:
         if name in (*TARGETS, *OUTPUTS):
             raise UserError(f"tables.{name}: a rule has this name already. Choose another.")
@@ -47,17 +50,17 @@ class Plan:
         self.graph = guarded(self._build, self.config.code_change)
         forget_imports_if_database_is_gone()
 
-    def _sources_for(self, name: str, chosen: list[str] | None) -> list[FoundSource]:
+    def _sources_for(self, name: str, table: Table) -> list[FoundSource]:
+        planner = PLANNERS[table.task]
+        chosen = table.source or (None if self.config.sources else [planner.STAND_IN])
         for key in chosen or ():
             if key not in self.sources:
                 raise UserError(f"tables.{name}.source: {unknown('source', key, self.sources)}")
         able, reasons = [], []
         for source in (self.sources[key] for key in chosen or self.sources):
-            lacks = source.inspection.lacks
-            missing = [
-                f"source '{source.name}' has no {part} ({lacks[part]})"
-                for part in coding.PARTS
-                if part in lacks
+            lacks = {part: source.lack_of(part) for part in planner.PARTS}
+            missing = [f"source '{source.name}' has no {part} ({why})" for part, why in lacks.items() if why][
+                :1
             ]
             reasons += missing
             able += [] if missing else [source]
@@ -74,8 +77,13 @@ class Plan:
                 source.read(graph, part)
         for name in self.tables:
             like, table = resolve_table(name, self.config)
-            if sources := self._sources_for(name, table.source):
-                coding.plan_table(graph, self.config, name, like, table, sources)
+            sections = [
+                section
+                for source in self._sources_for(name, table)
+                for section in PLANNERS[table.task].plan_source(graph, self.config, name, source)
+            ]
+            if sections:
+                plan_table(graph, self.config, name, like, table, sections)
         return graph
 
     def target_files(self, target: str) -> list[str]:
@@ -83,6 +91,7 @@ class Plan:
             raise UserError(f"table '{target}' cannot be built: {self.unbuilt[target]}.")
         jobs = self.graph.of(*PREPARING) if target == "prepare" else self.graph.of("tabulate", "deliver")
         jobs = [job for job in jobs if target in ("prepare", "all", job.names.get("table"))]
+        jobs += [job for name, own in self.graph.figures.items() if target in ("all", name) for job in own]
         # With the runs' records, so that deleting a run's folder has it trained again.
         earlier = {each.outputs["record"]: each.step for job in jobs for each in self.graph.lineage(job)}
         records = [record for record, step in earlier.items() if step in ("train", "score")]

@@ -2,27 +2,30 @@
 
 import difflib
 import importlib
+import sys
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
 from clinrepro.config.schema import Config
 from clinrepro.errors import UserError
-from clinrepro.jobs import Job, digest, digest_file, read_json, write_json
+from clinrepro.jobs import Job, Json, digest, digest_file, read_json, write_json
 from clinrepro.planning.graph import Graph
 from clinrepro.planning.layout import OUTPUTS, PRIVATE
 from clinrepro.planning.modules import code_digest, discover
-from clinrepro.reading.contract import Source
+from clinrepro.reading.contract import Source, part_of
 from clinrepro.reading.inspection import Inspection
 from clinrepro.settings import parse, unknown
-from clinrepro.sources import mimic3
+from clinrepro.sources import cprd_gold, mimic3
 
 # These decide where a source lies and how it is split, not what its reader yields.
 NOT_FOR_READING = {"path", "fresh_split", "splits", "drop_overlap", "groups", "min_mapped"}
+SLOW_TO_DIGEST_BYTES = 2**28
 
 
-def _remembered(key: object, compute: Callable[[], Any]) -> Any:
+def remembered(key: object, compute: Callable[[], Any]) -> Any:
     path = Path(PRIVATE, "inspections", f"{digest(key)}.json")
     if not path.exists():
         path.parent.mkdir(exist_ok=True)
@@ -33,8 +36,15 @@ def _remembered(key: object, compute: Callable[[], Any]) -> Any:
 def content_digest(path: Path) -> str:
     """By content, so that touching or moving a file reruns nothing. Each version of a file is read once."""
     status = path.stat()
-    version = [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-    return str(_remembered(version, lambda: digest_file(path)))
+
+    def compute() -> str:
+        if status.st_size > SLOW_TO_DIGEST_BYTES:
+            print(f"clinrepro: taking the checksum of {path}, once.", file=sys.stderr)
+        return digest_file(path)
+
+    return str(
+        remembered([str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns], compute)
+    )
 
 
 @dataclass(frozen=True)
@@ -44,12 +54,22 @@ class FoundSource:
     options: Any
     parts: dict[str, dict[str, Path]]
     inspection: Inspection
-    hospital: dict[str, Any] | None = None  # the settings to generate it with, if it does not exist yet
+    making: tuple[str, Json] | None = None  # the step and settings that generate it, for a built-in stand-in
+
+    def maker(self, graph: Graph) -> Job | None:
+        return graph.add(self.making[0], {}, self.making[1]) if self.making else None
+
+    def pieces(self, part: str) -> list[str]:
+        return [piece for piece in self.parts if part_of(piece) == part]
+
+    def lack_of(self, part: str) -> str | None:
+        """Why the source cannot supply that part."""
+        return self.inspection.lacks.get(part) or (None if self.pieces(part) else f"format {self.format}")
 
     def read(self, graph: Graph, part: str) -> Job:
-        files = self.parts[part]
-        needs = {"hospital": graph.add("generate_hospital", {}, self.hospital)} if self.hospital else {}
-        digests = {} if self.hospital else {role: content_digest(path) for role, path in files.items()}
+        files, maker = self.parts[part], self.maker(graph)
+        needs = {"maker": maker} if maker else {}
+        digests = {} if maker else {role: content_digest(path) for role, path in files.items()}
         options = self.options.model_dump(mode="json", exclude=NOT_FOR_READING, exclude_defaults=True)
         options |= {key: "." for key in options if isinstance(getattr(self.options, key), Path)}
         settings = {"format": self.format, "options": options, "sha256": digests}
@@ -73,22 +93,39 @@ def _find(name: str, entry: dict[str, Any]) -> FoundSource:
     try:
         parts = source.locate(options)
         files = {role: path for part in parts.values() for role, path in part.items()}
-        contents = {role: content_digest(path) for role, path in files.items()}
+        distinct = sorted(set(files.values()))
+        with ThreadPoolExecutor(4) as pool:
+            digests = dict(zip(distinct, pool.map(content_digest, distinct), strict=True))
+        contents = {role: digests[path] for role, path in files.items()}
         key = [options.model_dump(mode="json"), contents, code_digest([module])]
-        inspection = Inspection(**_remembered(key, lambda: asdict(source.inspect(options, files))))
+        inspection = Inspection(**remembered(key, lambda: asdict(source.inspect(options, files))))
     except (UserError, OSError) as error:
         raise UserError(f"sources.{name}: {error}") from None
     return FoundSource(name, entry["format"], options, parts, inspection)
 
 
+def _generated_hospital(config: Config) -> FoundSource:
+    files = {name: Path(path) for name, path in OUTPUTS["generate_hospital"].items()}
+    parts = {part: {name: files[name] for name in names} for part, names in mimic3.PART_TABLES.items()}
+    options, making = (
+        mimic3.Options(path=files["record"].parent),
+        ("generate_hospital", config.generated.model_dump()),
+    )
+    inspection = replace(mimic3.GENERATED, patients=config.generated.patients)
+    return FoundSource("generated", "mimic3", options, parts, inspection, making)
+
+
+def _generated_cprd(config: Config) -> FoundSource:
+    record, *files = map(Path, OUTPUTS["generate_cprd"].values())
+    options, making = (
+        cprd_gold.Options(path=record.parent),
+        ("generate_cprd", config.generated_cprd.model_dump()),
+    )
+    inspection = replace(cprd_gold.GENERATED, patients=config.generated_cprd.patients)
+    return FoundSource("generated_cprd", "cprd_gold", options, cprd_gold.parts_of(files), inspection, making)
+
+
 def find_sources(config: Config) -> dict[str, FoundSource]:
     if config.sources:
         return {name: _find(name, entry) for name, entry in config.sources.items()}
-    files = {name: Path(path) for name, path in OUTPUTS["generate_hospital"].items()}
-    parts = {part: {name: files[name] for name in names} for part, names in mimic3.PART_TABLES.items()}
-    options = mimic3.Options(path=files["record"].parent)
-    return {
-        "generated": FoundSource(
-            "generated", "mimic3", options, parts, mimic3.GENERATED, config.generated.model_dump()
-        )
-    }
+    return {source.name: source for source in (_generated_hospital(config), _generated_cprd(config))}

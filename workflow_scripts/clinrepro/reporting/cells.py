@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from clinrepro.jobs import Json
 from clinrepro.metrics.interval import interval
 
 
@@ -29,7 +30,7 @@ class Cell:
     published: float | None = None
 
 
-def summarise(runs: Sequence[RunScores], metric: str) -> dict[str, float | int | None]:
+def summarise(runs: Sequence[RunScores], metric: str) -> Json:
     if any(metric not in run.metrics for run in runs):
         return {"runs": len(runs)}
     values = [run.metrics[metric] for run in runs]
@@ -38,3 +39,22 @@ def summarise(runs: Sequence[RunScores], metric: str) -> dict[str, float | int |
     low, high = interval(mean, resampled) if resampled[0] else (None, None)
     sd = statistics.stdev(values) if len(values) > 1 else None
     return {"mean": mean, "sd": sd, "ci_low": low, "ci_high": high, "runs": len(runs)}
+
+
+def runs_by_model(facts: Json, scores: Mapping[str, RunScores]) -> dict[str, list[RunScores]]:
+    """A dataset's, in the order of the table's rows."""
+    return {
+        model: [scores[f"{facts['name']}/{model}/{seed}"] for seed in range(seeds)]
+        for model, seeds in facts["seeds"]
+    }
+
+
+def cells_of(
+    table: str, dataset: str, runs: Mapping[str, Sequence[RunScores]], metrics: Sequence[str], key: str = "{}"
+) -> list[Cell]:
+    """`key` gives a metric's name in a run."""
+    return [
+        Cell(table, dataset, model, metric, **summarise(own, key.replace("{}", metric, 1)))
+        for model, own in runs.items()
+        for metric in metrics
+    ]

@@ -8,13 +8,16 @@ from clinrepro.reporting.grids import Grid
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " ", "\r": " "}
     | {"±": r"$\pm$", "–": "--", "[": "{[}"}  # a bracket after \\ would be read as a length
 )
 
 
 def _plain(text: str) -> str:
     """An underscore between letters is already plain in Markdown."""
-    return re.sub(r"[\\`*<>|]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+    return re.sub(
+        r"[\\`*<>|~$]|\](?=[(\[])|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split())
+    )
 
 
 def markdown(grids: Sequence[Grid]) -> str:

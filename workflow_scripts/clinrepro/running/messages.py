@@ -1,5 +1,6 @@
 """What the workflow says as it starts and ends."""
 
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from clinrepro.failures import Failure, more_memory
@@ -7,6 +8,8 @@ from clinrepro.jobs import Job
 from clinrepro.planning.graph import is_outdated, last_run
 from clinrepro.planning.layout import DATABASE, OUTPUTS, PRIVATE, TABLES, log_of
 from clinrepro.planning.plan import TARGETS, Plan
+from clinrepro.reading.contract import part_of
+from clinrepro.reporting.visit_captions import on_cohort, on_diagnoses
 
 
 def opening(plan: Plan) -> str:
@@ -20,17 +23,29 @@ def opening(plan: Plan) -> str:
 def closing(plan: Plan) -> str:
     """Where things are."""
     lines = [""]
+    read = defaultdict[str, Counter[str]](Counter)  # a part's pieces together
     for job in plan.graph.of("read_source"):
         if (last := last_run(job)) and not is_outdated(job):
-            counts = ", ".join(
-                f"{name.replace('_', ' ')} {count:,}" for name, count in last.results.items() if count
+            read[f"{job.names['source']} {part_of(job.names['part'])}"].update(last.results)
+    for part, counts in read.items():
+        listed = ", ".join(f"{name.replace('_', ' ')} {count:,}" for name, count in counts.items() if count)
+        lines.append(f"Read {part}: {listed or 'none'}")
+    for job in plan.graph.of("select_patients"):
+        if (last := last_run(job)) and not is_outdated(job):
+            lines.append(
+                f"Cohort {job.names['source']}: {on_cohort(last.results)} {on_diagnoses(last.results)}"
             )
-            lines.append(f"Read {job.names['source']} {job.names['part']}: {counts or 'none'}")
     for job in plan.graph.of("train"):
         if (last := last_run(job)) and (size := last.results["summary"].get("micro_batch_size_that_fit")):
             lines.append(f"Short of GPU memory, {job.title} took each batch in pieces of {size}.")
     tables = [job for job in plan.graph.of("tabulate") if last_run(job) and not is_outdated(job)]
     lines += [""] + [f"Table    {job.outputs['md']}  (also .csv and .tex; fit to share)" for job in tables]
+    figures = (
+        job
+        for job in plan.graph.of("draw_conditions", "draw_attention")
+        if last_run(job) and not is_outdated(job)
+    )
+    lines += [f"Figures  {folder}/" for folder in sorted({job.output("figure").parent for job in figures})]
     current = {job.names["table"] for job in tables}
     for path in sorted(Path(TABLES).glob("*.md")):
         if path.stem not in current:

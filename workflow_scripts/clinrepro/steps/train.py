@@ -9,5 +9,5 @@ from clinrepro.jobs import Job, Json
 def train(job: Job, checkpoint: Checkpoint) -> Json:
     module = importlib.import_module(f"clinrepro.models.{job.settings['module']}")
     options = module.Options.model_validate(job.settings["options"])
-    results: Json = importlib.import_module(options.trainer).fit(job, module, options, checkpoint)
+    results: Json = importlib.import_module(job.settings["trainer"]).fit(job, module, options, checkpoint)
     return results

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors.torch import save_file
 from torch import Tensor
 
 from clinrepro.checkpoints import Checkpoint
@@ -16,9 +15,10 @@ from clinrepro.tasks.coding_data import CodingData, load_data, save_run
 from clinrepro.tasks.coding_model import Batch, CodingModel, DeviceTokens, Tokens
 from clinrepro.tasks.coding_neural_options import NeuralOptions
 from clinrepro.text.documents import UNK, Documents, Integers
-from clinrepro.training.hardware import autocast, choose_device, choose_precision, describe
-from clinrepro.training.loop import History, Trainer
+from clinrepro.training.hardware import autocast, choose_device, choose_precision
+from clinrepro.training.loop import Trainer
 from clinrepro.training.pieces import Pieces
+from clinrepro.training.run import neural_run
 
 ROUNDING_TOKENS = 512
 
@@ -85,28 +85,11 @@ def fit(job: Job, module: Any, options: NeuralOptions, checkpoint: Checkpoint) -
     torch.manual_seed(seed)
     model: CodingModel = module.build(options, data.lexicon).to(device)
     task = CodingTask(data, options, device)
-    hardware = describe(device, task.precision)
-    print(f"Training on {len(task):,} notes and {len(data.lexicon.codes):,} codes: {hardware}", flush=True)
-
-    def publish(history: History) -> None:
-        job.write(job.progress_file, {"hardware": hardware, "curves": history.curves}, checkpoint.usage)
-
-    history = Trainer(model, task, options, task.precision).fit(seed, checkpoint, publish)
-
-    save_file(
-        {name: tensor.contiguous() for name, tensor in model.state_dict().items()}, job.output("weights")
-    )
-    # Half precision would leave ties among the scores.
-    dev, test = (
-        task.predict(model, notes, torch.float32).cpu().numpy() for notes in (data.dev.tokens, data.test)
-    )
-    summary = save_run(job, data, dev, test) | {
-        "parameters": sum(parameter.numel() for parameter in model.parameters()),
-        "epochs_run": len(history.curves),
-        "epoch_kept": history.best_epoch if options.keep == "best" else len(history.curves),
-    }
-    if history.micro_batch_size_that_fit:
-        summary["micro_batch_size_that_fit"] = history.micro_batch_size_that_fit
-    if device.type == "cuda":
-        summary["peak_gpu_memory_mb"] = torch.cuda.max_memory_reserved(device) >> 20
-    return {"summary": summary, "hardware": hardware, "curves": history.curves}
+    about = f"{len(task):,} notes and {len(data.lexicon.codes):,} codes"
+    with neural_run(job, Trainer(model, task, options, task.precision), checkpoint, about) as results:
+        # Half precision would leave ties among the scores.
+        dev, test = (
+            task.predict(model, notes, torch.float32).cpu().numpy() for notes in (data.dev.tokens, data.test)
+        )
+        results["summary"] |= save_run(job, data, dev, test)
+    return results

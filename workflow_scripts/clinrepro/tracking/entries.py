@@ -36,7 +36,9 @@ def run_entry(run: Job, scored: Job | None) -> Entry:
     tags = run.labels | run.names | {"fingerprint.run": run.fingerprint, "fingerprint.code": run.code}
     tags |= {f"hardware.{name}": str(value) for name, value in run.results["hardware"].items()}
     settings = run.names | {"module": run.settings["module"]} | run.settings["options"]
-    settings |= {f"embedding.{name}": value for name, value in run.settings["embedding"].items()}
+    settings |= {f"embedding.{name}": value for name, value in run.settings.get("embedding", {}).items()}
+    if "init" in run.needs:
+        settings["init"] = "/".join(Path(run.needs["init"]).parts[-4:-1])
     metrics = [
         Metric(f"curves/{name}", value, int(point["time"] * 1000), epoch)
         for epoch, point in enumerate(run.results["curves"], start=1)
@@ -49,7 +51,6 @@ def run_entry(run: Job, scored: Job | None) -> Entry:
         tags |= {"fingerprint.scoring_code": scored.code, "fingerprint.data": scored.results["data"]}
         totals = scored.results["metrics"] | run.results["summary"]
         totals |= {
-            "threshold": scored.results["threshold"],
             "train_seconds": run.usage["seconds"],
             "attempts": run.usage["attempts"],
             "peak_memory_mb": run.usage["peak_memory_mb"],

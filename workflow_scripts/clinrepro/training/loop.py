@@ -17,7 +17,7 @@ from clinrepro.checkpoints import Checkpoint, State
 from clinrepro.errors import MachineError, UserError
 from clinrepro.text.documents import Integers
 from clinrepro.training.hardware import autocast, generator_states, restore_generators
-from clinrepro.training.optimiser import AdamW
+from clinrepro.training.optimiser import OPTIMISERS
 from clinrepro.training.options import TrainingOptions
 from clinrepro.training.pieces import Pieces
 from clinrepro.training.progress import Progress
@@ -39,15 +39,19 @@ class Task(Protocol):
     def batch(self, rows: Integers) -> Any:
         """Those training examples, on the model's device."""
 
-    def rounded_arrays(self, rows: Integers) -> list[NDArray[Any]]:
-        """The same examples, filled up to one of a few shapes. Needed only for replayable models."""
-
-    def rounded_batch(self, tensors: Sequence[Tensor]) -> Any:
-        """The batch that those arrays stand for, once they are on the device."""
-
     def evaluate(self, model: Any) -> dict[str, float]:
         """Measures on dev. Higher is better, except for `loss`. It may be cut short and repeated, so it
         must not draw on PyTorch's global random generators."""
+
+
+class RoundingTask(Task, Protocol):
+    """The task of a replayable model."""
+
+    def rounded_arrays(self, rows: Integers) -> list[NDArray[Any]]:
+        """Training examples, filled up to one of a few shapes."""
+
+    def rounded_batch(self, tensors: Sequence[Tensor]) -> Any:
+        """The batch that those arrays stand for, once they are on the device."""
 
 
 @dataclass
@@ -66,7 +70,9 @@ class Trainer:
     def __init__(self, model: Model, task: Task, options: TrainingOptions, precision: torch.dtype) -> None:
         self.model, self.task, self.options, self.precision = model, task, options, precision
         self.device = next(model.parameters()).device
-        self.optimiser = AdamW(model.parameters(), options.learning_rate, options.weight_decay)
+        self.optimiser = OPTIMISERS[options.optimiser](
+            model.parameters(), options.learning_rate, options.weight_decay
+        )
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == torch.float16)
         self.total_steps = options.epochs * math.ceil(len(task) / options.batch_size)
         self.history = History()
@@ -77,7 +83,7 @@ class Trainer:
         if model.replayable and self.device.type == "cuda":
             self.replayer = Replayer(
                 self.optimiser.parameters,
-                lambda tensors, share: self._loss(task.rounded_batch(tensors), share),
+                lambda tensors, share: self._loss(cast(RoundingTask, task).rounded_batch(tensors), share),
                 self.scaler.scale,
             )
 
@@ -97,24 +103,24 @@ class Trainer:
 
     def _accumulate(self, rows: Integers, share: float) -> Tensor:
         if self.replayer:
-            return self.replayer(self.task.rounded_arrays(rows), share)
+            return self.replayer(cast(RoundingTask, self.task).rounded_arrays(rows), share)
         loss = self._loss(self.task.batch(rows), share)
         self.scaler.scale(loss).backward()
         return loss.detach()
 
-    def _release_memory(self) -> None:
+    def release_memory(self) -> None:
         self.replayer = None  # its graphs hold memory for good
         self.optimiser.zero_grad(in_place=False)
 
     def _note_shortage(self) -> None:
         self.history.micro_batch_size_that_fit = self.pieces.size
-        self._release_memory()
+        self.release_memory()
 
     def _evaluate(self) -> dict[str, float]:
         if self.replayer:
             with suppress(MachineError):
                 return self.task.evaluate(self.model)
-            self._release_memory()
+            self.release_memory()
             gc.collect()
         return self.task.evaluate(self.model)
 
@@ -124,8 +130,8 @@ class Trainer:
             lambda piece: self._accumulate(piece, len(piece) / len(rows)), rows, self._note_shortage
         )
         optimiser = cast(torch.optim.Optimizer, self.optimiser)
+        self.scaler.unscale_(optimiser)
         if self.options.clip_norm:
-            self.scaler.unscale_(optimiser)
             nn.utils.clip_grad_norm_(self.optimiser.parameters, self.options.clip_norm)
         self.optimiser.learning_rate = self.learning_rate()
         self.scaler.step(optimiser)

@@ -4,14 +4,16 @@ torch.optim's classes import its compiler, which doubles the start-up of a small
 them does not.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 
 class AdamW:
+    epsilon = 1e-8
+
     def __init__(self, parameters: Iterable[nn.Parameter], learning_rate: float, weight_decay: float) -> None:
         self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
         self.param_groups = [{"params": self.parameters}]  # as GradScaler expects
@@ -25,14 +27,13 @@ class AdamW:
             for parameter in self.parameters
         ]
 
-    @torch.no_grad()
-    def step(self) -> None:
+    def _update(self, is_chosen: Callable[[Tensor], bool], weight_decay: float) -> None:
         live = [
             (parameter, parameter.grad, *state)
             for parameter, state in zip(self.parameters, self.state, strict=True)
-            if parameter.grad is not None
+            if parameter.grad is not None and is_chosen(parameter)
         ]
-        parameters, gradients, means, squares, steps = (list(column) for column in zip(*live, strict=True))
+        parameters, gradients, means, squares, steps = ([row[column] for row in live] for column in range(5))
         adamw(
             parameters,
             gradients,
@@ -45,10 +46,14 @@ class AdamW:
             maximize=False,
             beta1=0.9,
             beta2=0.999,
-            eps=1e-8,
+            eps=self.epsilon,
             lr=self.learning_rate,
-            weight_decay=self.weight_decay,
+            weight_decay=weight_decay,
         )
+
+    @torch.no_grad()
+    def step(self) -> None:
+        self._update(lambda parameter: True, self.weight_decay)
 
     def zero_grad(self, in_place: bool) -> None:
         if in_place:
@@ -58,3 +63,26 @@ class AdamW:
         else:
             for parameter in self.parameters:
                 parameter.grad = None
+
+
+class BertAdam(AdamW):
+    """The first PyTorch BERT's: no bias correction, each tensor's gradient clipped to norm 1, and no decay of
+    biases or LayerNorm."""
+
+    epsilon = 1e-6
+
+    def __init__(self, parameters: Iterable[nn.Parameter], learning_rate: float, weight_decay: float) -> None:
+        super().__init__(parameters, learning_rate, weight_decay)
+        for *_, steps in self.state:
+            steps.fill_(2**24)  # so late that the kernel's bias correction is 1
+
+    @torch.no_grad()
+    def step(self) -> None:
+        gradients = [parameter.grad for parameter in self.parameters if parameter.grad is not None]
+        factors = (1 / (torch.stack(torch._foreach_norm(gradients)) + 1e-6)).clamp_(max=1)
+        torch._foreach_mul_(gradients, list(factors))
+        self._update(lambda parameter: parameter.ndim > 1, self.weight_decay)
+        self._update(lambda parameter: parameter.ndim <= 1, 0.0)
+
+
+OPTIMISERS = {"adamw": AdamW, "bert_adam": BertAdam}

@@ -13,6 +13,7 @@ class TrainingOptions(Settings):
     micro_batch_size: PositiveInt | None = None  # accumulate each batch's gradient in pieces of this size
     learning_rate: PositiveFloat
     weight_decay: NonNegativeFloat = 0.0  # decoupled, as in AdamW; at 0 the optimiser is Adam
+    optimiser: Literal["adamw", "bert_adam"] = "adamw"
     clip_norm: PositiveFloat | None = None
     schedule: Literal["constant", "linear", "plateau"] = "constant"
     warmup_steps: NonNegativeInt = 0

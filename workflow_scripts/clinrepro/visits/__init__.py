@@ -1,0 +1,1 @@
+"""Patients' visits as flat arrays, from dated diagnoses to examples."""
