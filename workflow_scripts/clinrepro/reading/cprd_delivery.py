@@ -3,7 +3,6 @@
 A role is the table, a number and, for a zip of several files, the member: `clinical:3:set1/x.txt`.
 """
 
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,6 +17,7 @@ from clinrepro.reading.cprd_text import Text
 # Without `extract_`, the pattern would take in hes_patient, hesop_clinical and the Define tool's reports.
 _EXTRACT = re.compile(r"(?P<set>.*extract_|pet_|)(?P<table>[a-z]+)_?(?P<part>\d*)")
 _EXTRACTED = ("patient", "practice", "clinical", "referral", "observation")
+_NOT_READ = ("additional", "consultation", "drugissue", "immunisation", "problem", "staff", "test", "therapy")
 _OTHERS = {
     "hes_hosp": r".*hes_diagnosis_hosp.*",
     "hes_epi": r".*hes_diagnosis_epi.*",
@@ -62,8 +62,8 @@ def _files_under(path: Path, seen: set[Path]) -> Iterator[Path]:
 
 def _zipped(path: Path) -> list[Entry]:
     match = _EXTRACT.fullmatch(_stem(path.name))
-    if match and match["set"] and match["part"] and match["table"] not in (*_EXTRACTED, "part", "set"):
-        return []  # such as Therapy, which need not even be whole
+    if match and match["table"] in _NOT_READ:
+        return []  # so it need not even be whole
     names = cprd_text.members(path)
     entries = [entry for name in names for entry in named(name, Text(path, name if names[1:] else ""))]
     if any(name.lower().endswith((".zip", ".gz")) and named(name, Text(path)) for name in names):
@@ -74,7 +74,7 @@ def _zipped(path: Path) -> list[Entry]:
 
 
 def find(root: Path) -> list[Entry]:
-    if not os.path.lexists(root):
+    if not root.exists():
         raise UserError(f"{root} does not exist. Relative paths start at {Path.cwd()}.")
     entries = []
     for path in _files_under(root, set()):
@@ -94,8 +94,13 @@ def without_copies(entries: Iterable[Entry]) -> list[Entry]:
             continue
         starts: list[bytes] = []
         for entry in sorted(group, key=lambda one: (not one.text.is_packed, -one.text.path.stat().st_size)):
-            with cprd_text.opened(entry.text) as file:
-                start = file.read(cprd_text.LINE_BYTES)
+            try:
+                with cprd_text.opened(entry.text) as file:
+                    start = file.read(cprd_text.LINE_BYTES)
+            except cprd_text.LockedError:
+                if all(other.text.is_packed for other in group):
+                    raise
+                continue
             if not any(other.startswith(start) for other in starts):
                 starts.append(start)
                 kept.append(entry)

@@ -4,14 +4,13 @@ import codecs
 import io
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, cast
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 from isal import igzip, isal_zlib
 
@@ -19,6 +18,10 @@ from clinrepro.errors import UserError
 
 BLOCK_BYTES, LINE_BYTES = 2**20, 2**16
 BATCH_ROWS = 2**20
+
+
+class LockedError(UserError):
+    """A member of a zip that only another program can unpack."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +57,8 @@ def _unzipped(text: Text) -> Iterator[IO[bytes]]:
         try:
             file = archive.open(member)
         except RuntimeError:
-            raise UserError(
-                f"{text} has a password, or is packed by a method such as Deflate64. "
-                "Put its unpacked files in its place."
+            raise LockedError(
+                f"{text} has a password, or is packed by a method such as Deflate64. Unpack it beside itself."
             ) from None
         if member.compress_type == zipfile.ZIP_DEFLATED:  # zlib would take as long as the parsing does
             vars(file)["_decompressor"] = isal_zlib.decompressobj(-zlib.MAX_WBITS)
@@ -74,14 +76,11 @@ def opened(text: Text) -> Iterator[IO[bytes]]:
             yield cast(IO[bytes], file)
 
 
-def _names(file: IO[bytes]) -> list[str]:
-    line = file.readline(LINE_BYTES).removeprefix(codecs.BOM_UTF8)
+def _names(text: Text, file: IO[bytes]) -> list[str]:
+    line = file.readline(LINE_BYTES).removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
+    if b"\r" in line:
+        raise UserError(f"{text} ends its lines with CR alone. Use the file as delivered.")
     return [name.strip().lower() for name in line.decode("latin-1").split("\t")]
-
-
-def header(text: Text) -> list[str]:
-    with opened(text) as file:
-        return _names(file)
 
 
 def _places(text: Text, names: list[str], columns: Sequence[str]) -> list[str]:
@@ -99,7 +98,8 @@ def _places(text: Text, names: list[str], columns: Sequence[str]) -> list[str]:
 
 def check(text: Text, columns: Sequence[str]) -> None:
     """Look at the header and, where no checksum guards the file, at its last line."""
-    names = header(text)
+    with opened(text) as file:
+        names = _names(text, file)
     _places(text, names, columns)
     if not text.is_packed:
         with text.path.open("rb") as file:
@@ -120,17 +120,17 @@ def _bad_line(text: Text, width: int) -> UserError:
 def bad_value(text: Text, column: str, value: str, expected: str) -> UserError:
     """Finds the line again, so that reading need not keep count. The value itself is never shown."""
     with opened(text) as file:
-        names = _names(file)
+        names = _names(text, file)
         place = int(_places(text, names, [column])[0])
         cells = (line.rstrip(b"\r\n").decode("latin-1").split("\t")[place : place + 1] for line in file)
         number = next(number for number, cell in enumerate(cells, start=2) if cell == [value])
     return UserError(f"{text}, line {number:,}, column {names[place]}: not {expected}.")
 
 
-def _blocks(text: Text, columns: Sequence[str]) -> Iterator[pa.Table]:
-    """Arrow's own streaming reader would read ahead on other threads, without bound on a fast disk."""
+def _blocks(text: Text, columns: Sequence[str]) -> Generator[pa.Table, None, None]:
+    """A block is parsed while it is in the processor's cache, and on this thread alone."""
     with opened(text) as file:
-        names = _names(file)
+        names = _names(text, file)
         places = _places(text, names, columns)
         options = (
             pyarrow.csv.ReadOptions(
@@ -165,12 +165,7 @@ def stream(text: Text, columns: Sequence[str]) -> Iterator[pa.Table]:
         yield pa.concat_tables(held)
 
 
-def read(text: Text, columns: Sequence[str]) -> pa.Table:
-    empty = pa.schema(dict.fromkeys(columns, pa.string())).empty_table()
-    return pa.concat_tables([empty, *stream(text, columns)])
-
-
-def present(values: pa.Array) -> pa.Array:
-    """Null for empty, and for the NA of a file that went through R."""
-    values = pc.ascii_trim_whitespace(values)
-    return pc.if_else(pc.is_in(values, pa.array(["", "NA"])), None, values)
+def start(text: Text, columns: Sequence[str]) -> pa.Table:
+    """The first few thousand rows."""
+    with closing(_blocks(text, columns)) as blocks:
+        return next(blocks, pa.schema(dict.fromkeys(columns, pa.string())).empty_table())

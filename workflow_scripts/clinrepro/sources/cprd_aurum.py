@@ -1,28 +1,23 @@
-"""CPRD Aurum as delivered, with linked HES. CPRD's own date of death is used, not the practice's."""
+"""CPRD Aurum as delivered, with linked HES. Its Referral and Problem hold no codes of their own."""
 
 from clinrepro.reading.cprd_database import Database, DeliveryOptions
+from clinrepro.reading.cprd_layout import Layout
 
-
-class Options(DeliveryOptions):
-    pass
-
-
-DATABASE = Database(
+LAYOUT = Layout(
     name="aurum",
     title="CPRD Aurum",
     events=("observation",),
+    date="obsdate",
     code="medcodeid",
     read_code="cleansedreadcode",
     term="term",
     acceptable="acceptable",
     left="regenddate",
     died="cprd_ddate",
-    practice=("pracid",),
+    has_pracid=True,
 )
-GENERATED = DATABASE.describe({"mark", "practice", "hes_hosp", "eligibility", DATABASE.dictionary})
-READERS = {
-    "patients": DATABASE.read_patients,
-    "diagnoses": DATABASE.read_diagnoses,
-    "diagnosis_names": DATABASE.read_names,
-}
-locate, inspect, parts_of = DATABASE.locate, DATABASE.inspect, DATABASE.parts_of
+_DATABASE = Database(LAYOUT)
+
+Options = DeliveryOptions
+READERS, GENERATED = _DATABASE.readers, _DATABASE.generated
+locate, inspect, parts_of = _DATABASE.locate, _DATABASE.inspect, _DATABASE.parts_of

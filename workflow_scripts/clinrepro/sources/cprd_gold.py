@@ -1,28 +1,23 @@
-"""CPRD GOLD as delivered, with linked HES. A patient's practice is the end of their patid."""
+"""CPRD GOLD as delivered, with linked HES. The code browser's dictionary calls `desc` ReadTerm."""
 
 from clinrepro.reading.cprd_database import Database, DeliveryOptions
+from clinrepro.reading.cprd_layout import Layout
 
-
-class Options(DeliveryOptions):
-    pass
-
-
-DATABASE = Database(
+LAYOUT = Layout(
     name="gold",
     title="CPRD GOLD",
     events=("clinical", "referral"),
+    date="eventdate",
     code="medcode",
     read_code="readcode",
     term="desc|readterm",
     acceptable="accept",
     left="tod",
     died="deathdate",
-    practice=(),
+    has_pracid=False,
 )
-GENERATED = DATABASE.describe({"mark", "practice", "hes_hosp", "eligibility", DATABASE.dictionary})
-READERS = {
-    "patients": DATABASE.read_patients,
-    "diagnoses": DATABASE.read_diagnoses,
-    "diagnosis_names": DATABASE.read_names,
-}
-locate, inspect, parts_of = DATABASE.locate, DATABASE.inspect, DATABASE.parts_of
+_DATABASE = Database(LAYOUT)
+
+Options = DeliveryOptions
+READERS, GENERATED = _DATABASE.readers, _DATABASE.generated
+locate, inspect, parts_of = _DATABASE.locate, _DATABASE.inspect, _DATABASE.parts_of

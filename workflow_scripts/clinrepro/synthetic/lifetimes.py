@@ -33,7 +33,7 @@ class Lifetimes:
 
 
 def new_year(year: Ints | int) -> Ints:
-    return (np.asarray(year) - 1970).astype("datetime64[Y]").astype("datetime64[D]").astype(np.int64)
+    return np.asarray(year - 1970).astype("datetime64[Y]").astype("datetime64[D]").astype(np.int64)
 
 
 def _draw(conditions: Conditions, sex: Ints, age: Ints, chapter: Ints, random: np.random.Generator) -> Ints:
