@@ -292,6 +292,7 @@ def test_blocks_give_the_rows_lines_and_refusals_of_the_strict_parser(
         ({"events": CLEAN + '7,2009-04-12,"secret\n8,2009-04-12,311\n'}, "line 4: a quote is not closed"),
         ({"events": CLEAN + "7,secret\n"}, "line 4: 2 values under 3"),
         ({"events": "subject_id,date,code,kind\n7,20090412,311,secret\n"}, "line 2: column 'kind' must be"),
+        ({"events": "subject_id;date;code;for_diagnosis\n7;20090412;311;428,0\n"}, "'for_diagnosis': 1 of 1"),
         ({"events": HEADER}, "no diagnosis"),
         ({"events": '{"subject_id": 7, "code": "secret"}', "name": "e.jsonl"}, "no column 'date'"),
         (

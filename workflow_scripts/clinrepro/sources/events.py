@@ -81,6 +81,8 @@ def _events(options: Options, kind: str, cells: Cells, dates: Dates, counts: Cou
     def treatments(values: pa.Array) -> pa.Array:
         return pc.binary_join_element_wise(TREATMENT_PREFIXES[kind], values, "")
 
+    reason = cells.convert("for_diagnosis", diagnoses)
+    counts["odd_codes_in_for_diagnosis"] += reason.null_count - cells.columns["for_diagnosis"].null_count
     return events_of(
         kind,
         counts,
@@ -89,7 +91,7 @@ def _events(options: Options, kind: str, cells: Cells, dates: Dates, counts: Cou
         time=cells.convert("date", dates),
         code=cells.convert("code", diagnoses if kind == "diagnosis" else treatments),
         visit_id=cells.convert("visit_id", plain_ids.ids),
-        for_diagnosis=cells.convert("for_diagnosis", diagnoses),
+        for_diagnosis=reason,
     )
 
 
@@ -199,13 +201,14 @@ def _check_subjects(options: Options, files: Files, subjects: pa.Array, listed: 
 def inspect(options: Options, files: Files) -> Inspection:
     path, system = files["events"], options.code_system
     patients = _checked_patients(options, files)
-    counts, subjects, codes = Counts(), Tally(), Tally()
+    counts, subjects, codes, reasons = Counts(), Tally(), Tally(), Tally()
     place = first_odd = f"{path}: column 'code'"
     for cells, dates in _batches(options, files, "events"):
         if system in ("icd9cm", "read") and "code" in cells.numeric:
             raise UserError(f"{place} holds numbers, which have lost their zeros. Store codes as text.")
         for kind, rows in _of_kinds(cells, ["diagnosis", *TREATMENT_PREFIXES]):
             events = _events(options, kind, rows, dates, counts)
+            reasons.add(rows.convert("for_diagnosis"))
             if kind == "diagnosis":
                 subjects.add(events["subject_id"])
                 codes.add(written := rows.convert("code"))
@@ -214,6 +217,7 @@ def inspect(options: Options, files: Files) -> Inspection:
                     first_odd = f"{rows.place(is_odd)}: column 'code'"
     advice = "Check `code_system`, give each code a row, and mark treatments in a column 'kind'."
     odd = check_shapes(codes.counts(), system, first_odd, advice)
+    check_shapes(reasons.counts(), system, f"{path}: column 'for_diagnosis'", "Give one code, or none.")
     if system == "icd9cm":
         check_icd9_zeros(codes.counts(), place)
     if not counts["diagnosis_events"]:
