@@ -1,20 +1,21 @@
-"""./run python -m benchmarks [preparation] [step] [models] [running]: clinrepro beside its baselines."""
+"""./run python -m benchmarks [PART ...]: clinrepro beside its baselines."""
 
 import argparse
 
+PARTS = ("preparation", "step", "models", "running", "sequences", "behrt")
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
-    parser.add_argument(
-        "parts", nargs="*", default=["preparation", "step"], help="of preparation, step, models and running"
-    )
+    parser.add_argument("parts", nargs="*", default=["preparation", "step"], help=f"of {', '.join(PARTS)}")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--patients", type=int, default=5000, help="5000 is about 400 MB of notes")
+    parser.add_argument("--cprd-patients", type=int, default=1_600_000, help="1600000 is 11 GB of files")
     parser.add_argument(
         "--no-recipe", action="store_true", help="skip the baseline that takes minutes and 16 GB"
     )
     arguments = parser.parse_args()
-    if set(arguments.parts) - {"preparation", "step", "models", "running"}:
-        parser.error("the parts are preparation, step, models and running")
+    if set(arguments.parts) - set(PARTS):
+        parser.error(f"the parts are {', '.join(PARTS)}")
     if "preparation" in arguments.parts:
         from benchmarks import preparation
 
@@ -31,3 +32,11 @@ if __name__ == "__main__":
         from benchmarks import running
 
         running.run()
+    if "sequences" in arguments.parts:
+        from benchmarks import sequences
+
+        sequences.run(arguments.cprd_patients)
+    if "behrt" in arguments.parts:
+        from benchmarks import behrt_step
+
+        behrt_step.run(arguments.device, not arguments.no_recipe)

@@ -30,9 +30,9 @@ def random_data(options, steps, median, codes=50):
     )
 
 
-def timed(step, data, options, device):
+def timed(step, examples, check, options, device):
     """The mean over the batches. A GPU first meets every shape once; a CPU warms up on one batch."""
-    batches = np.arange(len(data.train.tokens)).reshape(-1, options.batch_size)
+    batches = np.arange(examples).reshape(-1, options.batch_size)
     on_gpu = device.type == "cuda"
     for rows in batches if on_gpu else batches[:1]:
         step(rows)
@@ -42,7 +42,7 @@ def timed(step, data, options, device):
         step(rows)
     torch.get_device_module(device).synchronize()
     seconds = (time.perf_counter() - started) / len(batches)
-    return seconds, len(data.train.tokens.ids), *([torch.cuda.max_memory_reserved() >> 20] if on_gpu else [])
+    return seconds, check, *([torch.cuda.max_memory_reserved() >> 20] if on_gpu else [])
 
 
 def our_step(name, codes, device_name, steps, median):
@@ -53,7 +53,7 @@ def our_step(name, codes, device_name, steps, median):
     data = random_data(options, steps, median, codes)
     task = CodingTask(data, options, device)
     trainer = Trainer(module.build(options, data.lexicon).to(device), task, options, task.precision)
-    return timed(trainer.step, data, options, device)
+    return timed(trainer.step, len(task), len(data.train.tokens.ids), options, device)
 
 
 def run(device):

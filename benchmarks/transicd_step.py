@@ -38,7 +38,7 @@ def plain(way, device_name, steps, median):
         optimiser.step()
         optimiser.zero_grad()
 
-    return timed(step, data, OPTIONS, device)
+    return timed(step, len(notes), len(notes.ids), OPTIONS, device)
 
 
 def run(device, with_recipe):

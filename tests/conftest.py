@@ -8,7 +8,13 @@ from pathlib import Path
 import pytest
 
 os.environ["OMP_NUM_THREADS"] = "1"  # as Snakemake runs a job
-WITH_CUDA_TESTS = ("test_layers.py", "test_models.py", "test_training.py", "test_checkpoints.py")
+WITH_CUDA_TESTS = (
+    "test_layers.py",
+    "test_models.py",
+    "test_training.py",
+    "test_checkpoints.py",
+    "test_visit_models.py",
+)
 
 if importlib.util.find_spec("hypothesis"):
     from hypothesis import settings

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from clinrepro.config.entries import built_in, resolve_model
-from clinrepro.config.schema import Config, Table
+from clinrepro.config.schema import TABLES, Config
 from clinrepro.metrics.names import HEADINGS
 from clinrepro.planning.plan import Plan
 from invented import note_rows, write_csv, write_mimic
@@ -33,5 +33,7 @@ def test_every_setting_and_metric_is_described():
     settings = {key for model in built_in("models") for key, _ in resolve_model(model, Config()).options}
 
     assert settings | built_in("models").keys() <= quoted("models.md")
-    assert {*Config.model_fields, *Table.model_fields} <= quoted("config.md")
+    assert {*Config.model_fields, *(key for kind in TABLES.values() for key in kind.model_fields)} <= quoted(
+        "config.md"
+    )
     assert {name.removesuffix("_at_half") for name in HEADINGS} <= quoted("metrics.md")

@@ -54,7 +54,9 @@ def test_conda_holds_what_jobs_import_at_the_pins():
         for line in (ROOT / f"envs/{name}.txt").read_text().splitlines()
     }
     needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    for_jobs = {re.split("[<>=]", line)[0] for line in needed if not re.match("snakemake|typer|psutil", line)}
+    for_jobs = {
+        re.split("[<>=]", line)[0] for line in needed if not re.match("snakemake|typer|psutil|xxhash", line)
+    }
 
     listed = yaml.safe_load((ROOT / "envs/conda.yaml").read_text())["dependencies"][-1]["pip"]
 

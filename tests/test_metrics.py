@@ -10,7 +10,7 @@ from clinrepro.metrics.bootstrap import patient_weights
 from clinrepro.metrics.coding import coding_metrics
 from clinrepro.metrics.f1 import best_threshold
 from clinrepro.metrics.interval import interval
-from clinrepro.metrics.names import HEADINGS
+from clinrepro.metrics.names import CODING
 from clinrepro.reporting.cells import RunScores, summarise
 
 OUR_NAMES = {
@@ -76,7 +76,7 @@ def test_no_cut_beats_the_tuned_threshold(seed):
 
 
 def test_every_metric_has_a_heading():
-    assert point(*random_case(0)).keys() == HEADINGS.keys()
+    assert point(*random_case(0)).keys() == CODING.keys()
 
 
 def test_the_two_macro_f1_definitions_differ_by_name():

@@ -162,7 +162,7 @@ def trained_files(config):
         job.names["model"]: [job.need("run").output(name).read_bytes() for name in ("weights", "model")]
         for job in jobs
     }
-    return files, {job.names["model"]: job.results["threshold"] for job in jobs}
+    return files, {job.names["model"]: job.results["metrics"]["threshold"] for job in jobs}
 
 
 def with_other_test_notes():

@@ -82,7 +82,11 @@ def copy_one_run_to_all(config):
         job.output("record").parent.mkdir(parents=True, exist_ok=True)
         training = graph.jobs[job.needs["run"]]
         training.write(training.output("record"), run.results, run.usage)
-        job.write(job.output("record"), scored.results | {"threshold": number / 1000}, scored.usage)
+        job.write(
+            job.output("record"),
+            scored.results | {"metrics": scored.results["metrics"] | {"threshold": number / 1000}},
+            scored.usage,
+        )
         job.output("bootstrap").write_bytes(resamples)
     return graph
 

@@ -48,10 +48,10 @@ prevalence: {}
 history: {}
 history_lr: {}
 deepr:
-  small_cohort: {batch_size: 32, start_at_prevalence: true}
-  demo: {embedding_size: 32, filters: 32, epochs: 8, learning_rate: 0.005, start_at_prevalence: true}
+  small_cohort: {batch_size: 32, learning_rate: 0.003, dropout: 0.5, start_at_prevalence: true}
+  demo: {embedding_size: 32, filters: 32, epochs: 8, learning_rate: 0.005, dropout: 0, start_at_prevalence: true}
 retain:
-  small_cohort: {batch_size: 32, start_at_prevalence: true}
+  small_cohort: {batch_size: 32, learning_rate: 0.003, l2: 0, start_at_prevalence: true}
   demo: {embedding_size: 32, units: 16, epochs: 6, learning_rate: 0.01, max_tokens: 40, start_at_prevalence: true}
 behrt: &behrt
   6_months: {batch_size: 64, learning_rate: 3.0e-6, dropout: 0.2, attention_dropout: 0.22}
@@ -81,15 +81,19 @@ behrt_scratch:
   demo: {<<: *small_behrt, pretrain_epochs: 0}
 behrt_small:
   module: behrt
-  layers: 2
-  heads: 4
+  layers: 1
+  heads: 2
   width: 64
   feed_forward: 128
-  age_step_months: 60
+  age_step_months: 120
+  count_visits_from: newest
+  initial_deviation: 0.1
+  dropout: 0.3
   optimiser: adamw
   start_at_prevalence: true
   batch_size: 32
-  learning_rate: 0.001
+  learning_rate: 0.003
+  pretrain_epochs: 100
   pretrain_batch_size: 32
   pretrain_learning_rate: 0.001
   demo: {<<: *small_behrt, learning_rate: 0.005, pretrain_learning_rate: 0.005}

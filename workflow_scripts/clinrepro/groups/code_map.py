@@ -71,12 +71,11 @@ class CodeMap:
             return (code,)
         key = key_of(code)
         found = set(self.codes.get(key, ()))
-        if self.prefixes:
-            for end in range(1, len(key) + 1):
-                found.update(self.prefixes.get(key[:end], ()))
+        for length in self._prefix_lengths.get(key.partition("//")[0], ()):
+            found.update(self.prefixes.get(key[:length], ()))
         if self.inherits and not found:
             found = self._inherited(key)
-        return tuple(self._names[position] for position in sorted(found))
+        return tuple(self._names[position] for position in sorted(found)) if found else ()
 
     def chapter_of(self, group: str) -> str:
         return chapter_of_code(group) if self.is_identity else self.chapters.get(group, "")
@@ -84,6 +83,13 @@ class CodeMap:
     @cached_property
     def _names(self) -> list[str]:
         return list(self.chapters)
+
+    @cached_property
+    def _prefix_lengths(self) -> dict[str, set[int]]:
+        lengths: dict[str, set[int]] = {}  # by system
+        for prefix in self.prefixes:
+            lengths.setdefault(prefix.partition("//")[0], set()).add(len(prefix))
+        return lengths
 
     @cached_property
     def _keys(self) -> list[str]:

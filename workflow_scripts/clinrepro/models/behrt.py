@@ -23,7 +23,14 @@ from clinrepro.visits.window import FIRST_CONDITION, Tokens, Window, tokens_of
 
 OLDEST_MONTHS = 1320  # greater ages, as MIMIC-III gives those over 89, share this one
 SHARED = ("layers", "heads", "width", "feed_forward", "age", "age_step_months", "segment", "position")
-SHARED_TRAINING = ("initial_deviation", "optimiser", "weight_decay", "micro_batch_size", "precision")
+SHARED_TRAINING = (
+    "count_visits_from",
+    "initial_deviation",
+    "optimiser",
+    "weight_decay",
+    "micro_batch_size",
+    "precision",
+)
 
 
 class Options(SequenceOptions):
@@ -35,6 +42,8 @@ class Options(SequenceOptions):
     age_step_months: PositiveInt = 1
     segment: bool = True
     position: bool = True
+    # CLS shares the age and position of visit 0. From the newest, it need not learn to find the last visit.
+    count_visits_from: Literal["oldest", "newest"] = "oldest"
     initial_deviation: PositiveFloat = 0.02
 
     dropout: Share = 0.1
@@ -82,11 +91,13 @@ class Body(nn.Module):
         self.encoder = bert.Encoder([bert.Layer(*sizes) for _ in range(options.layers)])
 
     def embed(self, tokens: Tokens) -> tuple[Tensor, Ragged]:
-        device, steps = (
-            self.position_table.device,
-            tokens.ages.clip(max=OLDEST_MONTHS) // self.options.age_step_months,
-        )
-        ids, ages, positions = upload(np.stack([tokens.ids, steps, tokens.positions]), device)
+        device, options = self.position_table.device, self.options
+        steps, places = tokens.ages.clip(max=OLDEST_MONTHS) // options.age_step_months, tokens.positions
+        if options.count_visits_from == "newest":
+            ends = np.cumsum(tokens.lengths)
+            places = np.repeat(places[ends - 1], tokens.lengths) - places
+            places[ends - tokens.lengths], steps[ends - tokens.lengths] = 0, steps[ends - 1]
+        ids, ages, positions = upload(np.stack([tokens.ids, steps, places]), device)
         x = self.tokens(ids)
         if self.ages:
             x = x + self.ages(ages)

@@ -6,9 +6,9 @@ from pathlib import Path
 from clinrepro.cohorts import split_lists
 from clinrepro.config.schema import Config
 from clinrepro.errors import UserError
-from clinrepro.jobs import Job, digest
+from clinrepro.jobs import Job, digest, digest_file
 from clinrepro.planning.graph import Graph
-from clinrepro.planning.sources import FoundSource, content_digest
+from clinrepro.planning.sources import FoundSource
 from clinrepro.planning.tables import cohort_suffix
 
 
@@ -54,7 +54,7 @@ def plan_cohort(graph: Graph, config: Config, source: FoundSource) -> Cohort:
     elif splits != "fresh":
         files, published = _lists_in(Path(splits), source.name)
         lists, address = (
-            {name: content_digest(path) for name, path in files.items()},
+            {name: digest_file(path) for name, path in files.items()},
             Path(splits).resolve().as_uri(),
         )
     if lists == split_lists.SHA256:  # one job wherever they come from, so that changing places reruns nothing

@@ -1,6 +1,7 @@
 """Finds, checks and fingerprints the config's sources before any job starts."""
 
 import difflib
+import hashlib
 import importlib
 import sys
 from collections.abc import Callable
@@ -9,9 +10,11 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
+import xxhash
+
 from clinrepro.config.schema import Config
 from clinrepro.errors import UserError
-from clinrepro.jobs import Job, Json, digest, digest_file, read_json, write_json
+from clinrepro.jobs import Job, Json, digest, read_json, write_json
 from clinrepro.planning.graph import Graph
 from clinrepro.planning.layout import OUTPUTS, PRIVATE
 from clinrepro.planning.modules import code_digest, discover
@@ -22,7 +25,7 @@ from clinrepro.sources import cprd_gold, mimic3
 
 # These decide where a source lies and how it is split, not what its reader yields.
 NOT_FOR_READING = {"path", "fresh_split", "splits", "drop_overlap", "groups", "min_mapped"}
-SLOW_TO_DIGEST_BYTES = 2**28
+SLOW_TO_DIGEST_BYTES = 2**29
 
 
 def remembered(key: object, compute: Callable[[], Any]) -> Any:
@@ -40,7 +43,8 @@ def content_digest(path: Path) -> str:
     def compute() -> str:
         if status.st_size > SLOW_TO_DIGEST_BYTES:
             print(f"clinrepro: taking the checksum of {path}, once.", file=sys.stderr)
-        return digest_file(path)
+        with path.open("rb") as file:
+            return str(hashlib.file_digest(file, cast(Any, xxhash.xxh3_128)).hexdigest())
 
     return str(
         remembered([str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns], compute)
@@ -72,7 +76,7 @@ class FoundSource:
         digests = {} if maker else {role: content_digest(path) for role, path in files.items()}
         options = self.options.model_dump(mode="json", exclude=NOT_FOR_READING, exclude_defaults=True)
         options |= {key: "." for key in options if isinstance(getattr(self.options, key), Path)}
-        settings = {"format": self.format, "options": options, "sha256": digests}
+        settings = {"format": self.format, "options": options, "contents": digests}
         names, modules = {"source": self.name, "part": part}, [f"clinrepro.sources.{self.format}"]
         return graph.add("read_source", names, settings, needs, modules=modules, files=files)
 

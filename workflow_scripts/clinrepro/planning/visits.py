@@ -17,7 +17,7 @@ from clinrepro.tasks.visit_options import SimpleOptions
 PARTS = ("diagnoses", "patients")  # what a source must supply
 STAND_IN = "generated_cprd"  # the source, where the config names none
 SMALL_COHORT = 50_000  # patients in a source; on fewer, the paper's schedule makes too few updates
-SHARD_BYTES = 2**30  # of the source's diagnoses as text
+SHARD_BYTES = 2**31  # of the source's diagnoses as text
 DEV_SHARE = 0.08  # a tenth of the paper's training patients
 
 

@@ -46,7 +46,7 @@ SCHEMAS = {
     "treatments": _EVENTS,  # of kind medication or procedure
     "diagnosis_names": pa.schema({"code": TEXT, "text": TEXT}),  # by the events' `code`
 }
-PIECE_BYTES, MAX_PIECES = 2**29, 64
+PIECE_BYTES, MAX_PIECES = 2**31, 64
 
 Files = Mapping[str, Path]
 Counts = Counter[str]

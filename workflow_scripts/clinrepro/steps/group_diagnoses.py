@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from clinrepro.errors import UserError
@@ -27,39 +28,40 @@ class Grouper:
     def __init__(self, code_map: CodeMap) -> None:
         self._map = code_map
         self.conditions: dict[str, int] = {}  # numbered as they are met
-        self._numbers: dict[str, int] = {}  # of codes
-        self._groups: list[list[int]] = []  # by code
-        self._events = np.zeros(0, np.int64)  # by code
+        self._codes = pa.array([], pa.string())
+        self._sizes, self._events = np.zeros((2, 0), np.int64)  # by code: its conditions, and its events
+        self._groups = np.zeros(0, np.int32)  # each code's conditions, end to end
 
-    def _learn(self, code: str) -> int:
-        names = self._map.groups_of(code)
-        self._groups.append([self.conditions.setdefault(name, len(self.conditions)) for name in names])
+    def _learn(self, codes: pa.Array) -> None:
+        groups = list(map(self._map.groups_of, codes.to_pylist()))
+        numbers = [
+            self.conditions.setdefault(name, len(self.conditions)) for names in groups for name in names
+        ]
         if len(self.conditions) > MAX_CONDITIONS:
             raise UserError(f"there are more than {MAX_CONDITIONS:,} conditions. Give the source `groups`.")
-        return self._numbers.setdefault(code, len(self._numbers))
+        self._codes = pa.concat_arrays([self._codes, codes])
+        self._sizes = np.append(self._sizes, np.fromiter(map(len, groups), np.int64))
+        self._events = np.pad(self._events, (0, len(codes)))
+        self._groups = np.append(self._groups, np.array(numbers, np.int32))
 
     def __call__(self, codes: pa.DictionaryArray) -> tuple[Integers, Integers, Integers]:
         """The rows that map, how many conditions each has, and those conditions end to end."""
-        known = self._numbers
-        numbers = [
-            known[code] if code in known else self._learn(code) for code in codes.dictionary.to_pylist()
-        ]
-        indices = codes.indices.to_numpy()
-        self._events = np.pad(self._events, (0, len(known) - len(self._events)))
+        self._learn(pc.unique(codes.dictionary.filter(pc.invert(pc.is_in(codes.dictionary, self._codes)))))
+        numbers, indices = pc.index_in(codes.dictionary, self._codes).to_numpy(), codes.indices.to_numpy()
         np.add.at(self._events, numbers, np.bincount(indices, minlength=len(numbers)))
-        groups = [self._groups[number] for number in numbers]
-        sizes = np.fromiter(map(len, groups), np.int64, len(groups))
-        flat = np.array([condition for group in groups for condition in group], np.int32)
-        rows = np.flatnonzero((sizes > 0)[indices])
-        indices = indices[rows]
-        return rows, sizes[indices], flat[spans(offsets_of(sizes)[indices], sizes[indices])]
+        rows = np.flatnonzero((self._sizes[numbers] > 0).take(indices))
+        numbers = numbers.take(indices.take(rows))
+        sizes = self._sizes.take(numbers)
+        return rows, sizes, self._groups.take(spans(offsets_of(self._sizes).take(numbers), sizes))
 
     def coverage(self) -> Json:
-        events, mapped = Counter[str](), Counter[str]()
-        for code, groups, count in zip(self._numbers, self._groups, self._events.tolist(), strict=True):
-            events[code.partition("//")[0]] += count
-            mapped[code.partition("//")[0]] += count * bool(groups)
-        return {"events": dict(events), "mapped": dict(mapped)}
+        """By code system."""
+        systems = pc.dictionary_encode(pc.list_element(pc.split_pattern(self._codes, "//", max_splits=1), 0))
+        names, system = systems.dictionary.to_pylist(), systems.indices.to_numpy()
+        return {
+            name: dict(zip(names, np.bincount(system, events).astype(int).tolist(), strict=True))
+            for name, events in (("events", self._events), ("mapped", self._events * (self._sizes > 0)))
+        }
 
 
 def _batches(file: pq.ParquetFile) -> Iterator[pa.Table]:
