@@ -1,15 +1,18 @@
-# With no sources, a generated hospital stands in, at demo scale. Every key is in docs/config.md.
+# With no sources, generated records stand in, at demo scale. Every key is in docs/config.md.
 
 protocol: corrected  # or `published`: the papers' own data handling, flaws included
 # scale: paper       # the default once there is a source; `demo` is small models and one seed
 
 sources:
   # mimic: {format: mimic3, path: /data/mimic-iii-1.4}
+  # gold: {format: cprd_gold, path: /data/study}
+  # claims: {format: events, path: events.csv, patients: patients.csv, code_system: icd9cm}
   # cases: {format: notes, path: notes.csv, code_system: icd10cm}
 
 # With no tables, every built-in table that the sources can feed is built.
 tables:
   # mine: {like: transicd, source: cases, top_codes: 50, models: [sparse_lr, caml, transicd], seeds: 3}
+  # visits: {like: behrt, source: claims, min_visits: 3}
 
 models:
   # transicd: {epochs: 20}

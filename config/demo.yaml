@@ -1,2 +1,2 @@
-# What `./run demo` builds: every table, on a generated hospital.
+# What `./run demo` builds: every table, on generated records.
 scale: demo

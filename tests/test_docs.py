@@ -9,7 +9,10 @@ from clinrepro.config.entries import built_in, resolve_model
 from clinrepro.config.schema import TABLES, Config
 from clinrepro.metrics.names import HEADINGS
 from clinrepro.planning.plan import Plan
+from clinrepro.synthetic.cprd import write_extract
+from clinrepro.synthetic.options import Extract
 from invented import note_rows, write_csv, write_mimic
+from invented_visits import claims, write_claims
 from projects import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -24,9 +27,15 @@ def quoted(page):
 def test_each_config_shown_plans_a_table(here, text):
     for name in ("notes.csv", "codiesp.csv"):
         write_csv(name, note_rows())
+    write_claims(claims(5))
+    write_extract(Extract(patients=20), here / "cprd")
     write_mimic(here / "mimic", NOTEEVENTS=[(1, 1, "Discharge summary", "", "Well")])
 
-    assert Plan(yaml.safe_load(text.replace("/data/mimic-iii-1.4", "mimic"))).graph.of("tabulate")
+    assert Plan(
+        yaml.safe_load(
+            re.sub(r"/data/(study|linked|lookups)", "cprd", text.replace("/data/mimic-iii-1.4", "mimic"))
+        )
+    ).graph.of("tabulate")
 
 
 def test_every_setting_and_metric_is_described():

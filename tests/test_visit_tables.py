@@ -227,3 +227,14 @@ def test_mimics_table_is_a_stand_in_and_an_empty_horizon_is_shown_as_empty(here,
         ("mimic_min2_next_visit_demo", True),
         ("mimic_min2_120_months_demo", False),
     }
+
+
+def test_a_spec_too_long_for_a_command_goes_through_a_file(finished, tmp_path):
+    project = finished.copy_to(tmp_path / "copy")
+    project.edit("running/rule.py", "LONGEST_ARGUMENT = 50_000", "LONGEST_ARGUMENT = 10")
+
+    output = project.snakemake(
+        "diseases", "--forcerun", "cut_histories", "--until", "cut_histories", "--printshellcmds"
+    )
+
+    assert "cut_histories results/private/specs/" in output

@@ -60,6 +60,21 @@ def test_the_demo_builds_every_row_says_where_it_is_and_then_does_nothing(here):
             words in text for words in ("GENERATED DATA", "split by patient", "quoted only", "Biswas et al.")
         )
 
+    names = ("behrt", "behrt_first_incidence", "behrt_per_disease")
+    visits, first_incidence, per_disease = (
+        read_table(f"results/shareable/tables/{name}.csv") for name in names
+    )
+    assert (len(visits), len(first_incidence)) == (3 * 8 * 4 + 2 * 2, 3 * 8 * 6)
+    assert {row["model"] for row in per_disease} == {row["model"] for row in visits} | {"all"}
+    learned = {
+        row["model"] for row in visits if row["metric"] == "auroc_macro" and float(row["ci_low"]) > 0.52
+    }
+    assert learned == {row["model"] for row in visits} - {"prevalence"}
+    assert all(
+        "GENERATED DATA" in (here / f"results/shareable/tables/{name}.md").read_text() for name in names
+    )
+    assert len(list(here.glob("results/shareable/figures/*.png"))) == 4
+
 
 def test_mlflow_holds_settings_curves_costs_and_fingerprints(finished):
     client = client_of(finished)

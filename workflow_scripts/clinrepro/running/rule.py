@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from snakemake.io import ancient
 
 from clinrepro.cluster.settings import FOR_THE_PLUGIN
+from clinrepro.jobs import digest, write_json
 from clinrepro.planning.demands import is_light
 from clinrepro.planning.graph import is_outdated
 from clinrepro.planning.layout import OUTPUTS, PRIVATE, log_of
@@ -22,12 +23,23 @@ Wildcards = Mapping[str, str]
 # file as an input, whose age is ignored unless the fingerprint in the job's record is out of date.
 CHANGE_MARK = Path(PRIVATE, "settings_or_code_changed")
 RESOURCES = ("mem_mb", "runtime", "local_gpu_jobs", "gres", "slurm_extra", *FOR_THE_PLUGIN)
+LONGEST_ARGUMENT = 50_000
 SPEC = ("names", "settings", "code", "needs", "upstream", "fingerprint", "recipe", "outputs")
 
 
 @cache
 def _renew_change_mark() -> None:
     CHANGE_MARK.write_text(f"{time.time_ns()}\n")  # Snakemake also compares small inputs by content
+
+
+def _argument(value: object) -> str:
+    """Linux refuses a long argument, so the spec of a table with hundreds of runs goes through a file."""
+    if len(text := json.dumps(value)) <= LONGEST_ARGUMENT:
+        return text
+    if not (path := Path(PRIVATE, "specs", f"{digest(value)}.json")).exists():
+        path.parent.mkdir(exist_ok=True)
+        write_json(path, value)
+    return str(path)
 
 
 class Rule:
@@ -61,13 +73,13 @@ class Rule:
 
     def _spec(self, wildcards: Wildcards) -> str:
         job = asdict(self._call.job(self._step, wildcards))
-        return json.dumps({key: job[key] for key in SPEC})
+        return _argument({key: job[key] for key in SPEC})
 
     # These two take `input`, so that Snakemake never watches them for changes.
     def _context(self, wildcards: Wildcards, input: object) -> str:
         job = self._call.job(self._step, wildcards)
         setup = job.setup | {"gpu": self._call.gpu_use(job)}
-        return json.dumps({"files": job.files, "labels": job.labels, "setup": setup})
+        return _argument({"files": job.files, "labels": job.labels, "setup": setup})
 
     def _python(self, wildcards: Wildcards, input: object) -> str:
         return self._call.python

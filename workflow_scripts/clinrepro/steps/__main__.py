@@ -96,11 +96,15 @@ def _stop() -> NoReturn:
     raise Stopped
 
 
+def _json_or_file(argument: str) -> object:
+    return json.loads(argument) if argument.startswith("{") else read_json(argument)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m clinrepro.steps")
     parser.add_argument("step")
-    parser.add_argument("spec", type=json.loads)
-    parser.add_argument("--context", type=json.loads, required=True)
+    parser.add_argument("spec", type=_json_or_file)
+    parser.add_argument("--context", type=_json_or_file, required=True)
     parser.add_argument("--log", type=Path)
     arguments = parser.parse_args()
     job = Job(step=arguments.step, **arguments.spec, **arguments.context)
