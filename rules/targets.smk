@@ -19,7 +19,7 @@ rule prepare:
         "Done"
 
 
-for table in plan.tables:
+for table in plan.targets:
 
     rule:
         name:

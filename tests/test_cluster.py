@@ -16,6 +16,7 @@ from clinrepro.planning.demands import Demand, estimate, is_light
 from clinrepro.planning.layout import OUTPUTS
 from clinrepro.planning.plan import Plan
 from invented import note_rows, write_csv
+from invented_visits import CLAIMS, claims, write_claims
 from projects import NOTES, ROOT, run_steps
 
 TABLES = {"mine": {"like": "transicd", "models": ["lr", "bigru"], "seeds": 1}}
@@ -144,10 +145,10 @@ def test_memory_and_time_follow_the_size_of_the_input(here):
 def test_only_heavy_steps_are_queued(here, hospital, top_codes, queued):
     plan = Plan({"generated": hospital, "tables": {"transicd": {"top_codes": top_codes}}})
 
-    assert {step for step in OUTPUTS if not is_light(step, plan)} == {
+    assert {job.step for job in plan.graph.of(*OUTPUTS) if not is_light(job.step, plan)} == {
         "train",
         "fit_embedding",
-        *queued.split(),
+        *queued.replace("generate_hospital", "generate_hospital generate_cprd").split(),
     }
 
 
@@ -176,3 +177,31 @@ def test_a_job_that_wrote_its_record_is_finished_whatever_slurm_says(attempts):
     assert not forced.is_finished()
     job.write(job.output("record"), {}, {"started": 2})
     assert forced.is_finished()
+
+
+def test_a_large_extract_is_queued_and_asks_by_its_size(here, monkeypatch):
+    write_claims(claims())
+    monkeypatch.setattr(demands, "SMALL_SOURCES_MB", 0)
+    monkeypatch.setattr(demands, "SMALL_COHORT", 0)
+    config = {
+        "sources": CLAIMS,
+        "tables": {"behrt": {"horizons": "next_visit", "models": ["behrt"], "seeds": 1}},
+    }
+    [dataset] = run_steps(config, "cut_histories")
+    sizes = {
+        "train": 880_000,
+        "dev": 100_000,
+        "test": 240_000,
+        "conditions": 301,
+        "entries": 20e6,
+        "visits": 15e6,
+    }
+    dataset.write(dataset.output("record"), sizes, dataset.usage)
+    plan = Plan(config)
+
+    local = {job.step for job in plan.graph.of(*OUTPUTS) if is_light(job.step, plan)}
+    tuning = estimate(plan.graph.of("train")[1], plan.graph, gpu=True, is_queued=True)
+
+    assert local == {"list_groups", "track", "tabulate"}
+    # 50 epochs of 35 million tokens at 200,000 a second; four bytes a patient and condition.
+    assert (tuning.runtime, tuning.mem_mb // 100) == (15 + 146, 74)

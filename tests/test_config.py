@@ -1,4 +1,5 @@
 import importlib
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ from clinrepro.errors import UserError
 from clinrepro.planning.modules import declared, discover
 from clinrepro.planning.plan import Plan
 from invented import note_rows, write_csv
+from invented_visits import claims, write_claims
 from projects import NOTES, ROOT
 
 
@@ -138,7 +140,9 @@ def test_written_settings_win_over_the_scale_and_pass_only_through_like():
 
 def test_the_shipped_config_works_as_it_is_and_with_its_examples_switched_on():
     text = (ROOT / "config/config.yaml").read_text()
-    switched_on = text.replace("  # mimic:", "  #mimic:").replace("\n  # ", "\n  ")
+    switched_on = re.sub(r"\n  # (?!mimic:|gold:)", "\n  ", text)
+    write_claims(claims(5))
+    Path("events.csv").write_text("subject_id,date,code\nperson5500,2001-01-01,428.0\n")
 
     assert Plan(yaml.safe_load(text)).config.chosen_scale == "demo"
     assert options(yaml.safe_load(switched_on))["transicd"]["epochs"] == 20

@@ -143,7 +143,7 @@ def test_patients():
         "patients", "subject_id", "birth_date", "sex", "death_date", "observed_until", "split"
     ) == [
         ("7", "1950-01-01", "F", None, "2015-12-31", "train"),
-        ("8", "1960-01-01", "M", "2011-02-01", None, "dev"),
+        ("8", "1960-01-01", "M", "2011-02-01", "2011-02-01", "dev"),
         ("100000", "1970-03-01", "F", None, None, "test"),
         ("9007199254740993", None, None, None, None, "test"),
     ]

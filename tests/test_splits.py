@@ -109,7 +109,7 @@ def test_the_caption_counts_empty_notes_and_one_test_patient_gets_no_interval(he
 
     assert {(row["ci_low"], bool(row["mean"])) for row in read_table(job.output("csv"))} == {("", True)}
     assert "up to 1 note(s) had no word left" in job.output("md").read_text()
-    assert "mine is the built-in lr with other settings for c." in job.output("md").read_text()
+    assert "mine is the built-in lr, with c " in job.output("md").read_text()
 
 
 def test_long_notes_keep_their_start_and_are_counted_and_empty_ones_get_one_token(here):

@@ -8,6 +8,7 @@ from clinrepro.errors import UserError
 from clinrepro.jobs import read_json
 from clinrepro.planning import visits as planner
 from clinrepro.planning.plan import Plan
+from clinrepro.reporting.visit_captions import on_cohort
 from clinrepro.visits.histories import Histories
 from clinrepro.visits.register import Register
 from invented_visits import CLAIMS, claims, write_claims
@@ -23,7 +24,7 @@ CONFIG = {
     },
     "models": {"behrt": BRIEF},
 }
-AWKWARD = "=SUM(A1) | $x_1$ <b>[a](b) \\input{c} 100%"
+AWKWARD = "=SUM(A1) | $x_1$ <b>[a](b) \\input{c} 100% β≥é病"
 
 
 def runs(config):
@@ -96,7 +97,7 @@ def test_an_ablation_pretrains_for_itself_and_another_rate_shares(here):
     [
         ({"models": ["caml"]}, "'caml' is a model for another kind of table"),
         ({"models": ["bert"]}, "Did you mean 'behrt'"),
-        ({"metrics": ["f1_micro"]}, "unknown metric 'f1_micro'"),
+        ({"metrics": ["f1_micro"]}, "'f1_micro' is for another kind of table"),
         ({"top_codes": 5}, "unknown key 'top_codes'"),
         ({"min_visits": 1}, "min_visits"),
         ({"horizons": ["6 months"]}, "6_months"),
@@ -128,6 +129,59 @@ def test_test_patients_records_reach_no_weight_unless_the_protocol_says(here, pr
     )
 
     assert {title.split("/")[1] for title, stored in weights().items() if stored != before[title]} == changed
+
+
+def test_the_protocols_share_every_run_that_rests_on_no_pretraining(here):
+    write_claims(claims())
+    corrected, published = (
+        runs({"sources": CLAIMS, "protocol": name}) for name in ("corrected", "published")
+    )
+
+    assert {name.split("/")[1] for name in published.keys() - corrected.keys()} == {"behrt", "behrt_small"}
+    assert all(
+        published[name].fingerprint == corrected[name].fingerprint
+        for name in published.keys() & corrected.keys()
+    )
+
+
+def test_behrt_scratch_follows_changes_to_behrt_except_its_pretraining(here):
+    write_claims(claims())
+
+    def scratch(**changes):
+        return runs({"sources": CLAIMS, "models": {"behrt": changes}})["claims_min5_6_months/behrt_scratch/0"]
+
+    options = scratch(layers=2, pretrain_epochs=9).settings["options"]
+    assert (options["layers"], options["pretrain_epochs"], options["batch_size"]) == (2, 0, 64)
+    assert scratch(pretrain_learning_rate=0.1).fingerprint == scratch().fingerprint
+
+
+def test_the_least_share_that_must_map_retrains_nothing(here):
+    write_claims(claims())
+    usual, strict = (
+        runs({"sources": {"claims": CLAIMS["claims"] | extra}}) for extra in ({}, {"min_mapped": 0.5})
+    )
+
+    assert [job.fingerprint for job in usual.values()] == [job.fingerprint for job in strict.values()]
+
+
+def test_a_small_count_is_hidden_and_cannot_be_had_by_subtraction():
+    def described(dev, unlinked):
+        sizes = {"train": 34, "dev": dev, "test": 10, "visits": 300, "conditions": 9}
+        return on_cohort(sizes | {"left_out": {"unlinked": unlinked}})
+
+    assert described(5, 52).startswith(
+        "34 train, 5 dev and 10 test patients, of 101 patients. Patients left out: 52 "
+    )
+    assert described(4, 52) == described(1, 52)
+    assert described(4, 52).startswith("about 30 train, <5 dev and about 10 test patients, of about 100 ")
+    assert described(8, 3) == described(8, 4)
+
+
+def test_diverging_pretraining_names_its_own_rate(here):
+    write_claims(claims())
+
+    with pytest.raises(UserError, match="`pretrain_learning_rate`"):
+        run_steps(CONFIG | {"models": {"behrt": {"pretrain_learning_rate": 1e30}}}, "train")
 
 
 def test_fine_tuning_starts_from_the_pretrained_body(here):
@@ -175,7 +229,10 @@ def test_tables_hold_every_cell_and_a_users_code_stays_text(finished):
     assert float(own["auroc"]["ci_low"]) < float(own["auroc"]["mean"]) < float(own["auroc"]["ci_high"])
     assert all(row["dataset"].startswith("claims_") for row in finished.table("diseases"))
     assert r"\| \$x_1\$ \<b\>[a\](b) \\input" in (folder / "tables/diseases.md").read_text()
-    assert r"\textbackslash{}input\{c\} 100\%" in (folder / "tables/diseases.tex").read_text()
+    assert (
+        r"\textbackslash{}input\{c\} 100\% $\beta$$\geq$é(U+75C5)"
+        in (folder / "tables/diseases.tex").read_text()
+    )
 
 
 def test_a_real_patients_attention_and_every_id_stay_private(finished):
@@ -223,9 +280,12 @@ def test_mimics_table_is_a_stand_in_and_an_empty_horizon_is_shown_as_empty(here,
     assert all(
         words in text for words in ("STAND-IN", "CCS", "100.0% of 1,761 ICD9CM", "EMPTY", "at least 1 visit")
     )
-    assert {(row["dataset"], bool(row["mean"])) for row in read_table("results/shareable/tables/t.csv")} == {
-        ("mimic_min2_next_visit_demo", True),
-        ("mimic_min2_120_months_demo", False),
+    assert {
+        (row["dataset"], bool(row["mean"]), row["runs"])
+        for row in read_table("results/shareable/tables/t.csv")
+    } == {
+        ("mimic_min2_next_visit_demo", True, "1"),
+        ("mimic_min2_120_months_demo", False, "0"),
     }
 
 

@@ -309,3 +309,31 @@ def test_open_data_gives_its_known_cohort(here, open_data, source, patients, min
     [cohort] = run_steps(config(sources), "select_patients")
 
     assert (len(by_patient(cohort)), cohort.settings["min_visits"]) == (patients, min_visits)
+
+
+def test_a_mix_of_icd_versions_shares_ccs_groups_and_death_ends_a_record(here):
+    visits = [
+        "2014-01-01,428.0,9",
+        "2015-01-01,V700,9",
+        "2016-01-01,I50.9,10.0",
+        "2017-01-01,V70.0XXA,10",
+        "2019-01-01,I10,10",
+    ]
+    lines = [
+        "subject_id,date,code,icd_version",
+        *(f"{subject},{visit}" for subject in "abc" for visit in visits),
+    ]
+    (here / "events.csv").write_text("\n".join(lines))
+    (here / "patients.csv").write_text(
+        "subject_id,birth_date,death_date\na,1950,2017-01-01\nb,1950,\nc,1950,\n"
+    )
+    settings = config({"claims": CLAIMS["claims"] | {"code_system": "icd_version"}}, min_visits=2)
+
+    [cohort] = run_steps(settings, "select_patients")
+
+    failure, check_up, failure_again, crash = (names for *_, names in by_patient(cohort)["a"])
+    assert failure == failure_again == "Congestive heart failure; nonhypertensive"
+    assert ("examination" in check_up, "Transport" in crash or "traffic" in crash) == (True, True)
+    (here / "events.csv").write_text("\n".join([*lines, "a,2015-02-01,4280,"]))
+    with pytest.raises(UserError, match=r"line 17.*'icd_version' is absent or empty"):
+        run_steps(settings, "select_patients")

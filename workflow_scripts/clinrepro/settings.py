@@ -19,7 +19,8 @@ def unknown(kind: str, word: object, choices: Iterable[str]) -> str:
     """Say that a word is not among the choices, and which of them is nearest."""
     known = sorted(choices)
     initials = [name for name in known if "".join(part[:1] for part in name.split("_")) == word]
-    nearest = initials or difflib.get_close_matches(str(word).lower(), known, n=1, cutoff=0.5)
+    begun = [name for name in known if name[:-1] == word]
+    nearest = initials or begun or difflib.get_close_matches(str(word).lower(), known, n=1, cutoff=0.5)
     hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
     return f"unknown {kind} '{word}'.{hint} Known: {', '.join(known)}."
 

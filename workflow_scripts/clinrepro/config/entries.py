@@ -10,6 +10,7 @@ import yaml
 
 from clinrepro.config.schema import TABLES, Config, Entries, Table
 from clinrepro.errors import UserError
+from clinrepro.metrics.names import HEADINGS
 from clinrepro.planning.modules import declared, discover
 from clinrepro.settings import parse, unknown
 
@@ -49,6 +50,8 @@ def _resolve(
     known, chain = built_in(section), chain_of(section, name, written)
     root = chain[-1]
     values = {key: value for key, value in known[root].items() if key not in VARIANTS}
+    if parent := values.pop("like", None):  # it follows the user's changes to that one too
+        values = _resolve(section, parent, written, variants)[1] | values
     for variant in variants:
         values |= known[root].get(variant, {})
     for link in reversed(chain):
@@ -87,6 +90,11 @@ def resolve_table(name: str, config: Config, *variants: str) -> tuple[str, Table
         del values["task"]
     table = parse(kind, values, f"tables.{name}")
     for metric in (metric for metric in table.metrics if metric not in table.known_metrics):
+        if metric in HEADINGS:
+            raise UserError(
+                f"tables.{name}.metrics: '{metric}' is for another kind of table. "
+                f"Known here: {', '.join(table.known_metrics)}."
+            )
         raise UserError(f"tables.{name}.metrics: {unknown('metric', metric, table.known_metrics)}")
     every = built_in("models") | config.models
     for model in table.models:

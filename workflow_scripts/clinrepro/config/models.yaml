@@ -53,7 +53,7 @@ deepr:
 retain:
   small_cohort: {batch_size: 32, learning_rate: 0.003, l2: 0, start_at_prevalence: true}
   demo: {embedding_size: 32, units: 16, epochs: 6, learning_rate: 0.01, max_tokens: 40, start_at_prevalence: true}
-behrt: &behrt
+behrt:
   6_months: {batch_size: 64, learning_rate: 3.0e-6, dropout: 0.2, attention_dropout: 0.22}
   12_months: {batch_size: 128, learning_rate: 9.0e-6, dropout: 0.2, attention_dropout: 0.22}
   demo: &small_behrt
@@ -74,11 +74,7 @@ behrt: &behrt
     pretrain_batch_size: 32
     pretrain_learning_rate: 0.002
     pretrain_dropout: 0
-behrt_scratch:
-  <<: *behrt
-  module: behrt
-  pretrain_epochs: 0
-  demo: {<<: *small_behrt, pretrain_epochs: 0}
+behrt_scratch: {like: behrt, module: behrt, pretrain_epochs: 0}
 behrt_small:
   module: behrt
   layers: 1

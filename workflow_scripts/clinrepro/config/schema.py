@@ -132,6 +132,14 @@ class VisitTable(Table):
     view: Literal["all_conditions", "first_incidence", "per_disease"] = "all_conditions"
     analyses: bool = False  # whether to add the precision and the figures of pre-training
 
+    @field_validator("horizons", mode="before")
+    @classmethod
+    def accept_numbers(cls, value: Any) -> Any:
+        return [
+            f"{each}_months" if type(each) is int else each
+            for each in (value if isinstance(value, list) else [value])
+        ]
+
     @field_validator("horizons")
     @classmethod
     def know_the_horizons(cls, horizons: list[str]) -> list[str]:

@@ -3,7 +3,7 @@
 Pre-training restores masked conditions. A task then reads its logits from the CLS token.
 """
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -22,15 +22,12 @@ from clinrepro.training.loop import Model
 from clinrepro.visits.window import FIRST_CONDITION, Tokens, Window, tokens_of
 
 OLDEST_MONTHS = 1320  # greater ages, as MIMIC-III gives those over 89, share this one
-SHARED = ("layers", "heads", "width", "feed_forward", "age", "age_step_months", "segment", "position")
-SHARED_TRAINING = (
-    "count_visits_from",
-    "initial_deviation",
-    "optimiser",
-    "weight_decay",
-    "micro_batch_size",
-    "precision",
-)
+# What pre-training takes from the model's entry, besides the settings named for it.
+SHARED = {
+    *("layers", "heads", "width", "feed_forward", "initial_deviation"),
+    *("age", "age_step_months", "segment", "position", "count_visits_from"),
+    *("optimiser", "weight_decay", "clip_norm", "micro_batch_size", "precision"),
+}
 
 
 class Options(SequenceOptions):
@@ -58,6 +55,15 @@ class Options(SequenceOptions):
     pretrain_learning_rate: PositiveFloat = 3e-5
     pretrain_dropout: Share = 0.1
 
+    @model_validator(mode="before")
+    @classmethod
+    def forget_unused_settings(cls, values: Any) -> Any:
+        """So that a change to behrt's pre-training does not retrain behrt_scratch."""
+        if values.get("pretrain_epochs") != 0:
+            return values
+        unused = {key for key in cls.model_fields if key.startswith("pretrain_") and key != "pretrain_epochs"}
+        return {key: value for key, value in values.items() if key not in unused}
+
     @model_validator(mode="after")
     def share_the_width_among_heads(self) -> Self:
         if self.width % self.heads:
@@ -68,7 +74,7 @@ class Options(SequenceOptions):
         """The settings of the run that this one starts from. None of a task's own settings reaches them."""
         if not self.pretrain_epochs:
             return None
-        values = self.model_dump(include={*SHARED, *SHARED_TRAINING})
+        values = self.model_dump(include=SHARED)
         for key, value in self:
             if key.startswith("pretrain_"):
                 values |= {key: value, key.removeprefix("pretrain_"): value}

@@ -30,6 +30,8 @@ PER_INPUT_MB = {  # memory in MB, and seconds
     "sequence_visits": (7, 0.3),
     "select_patients": (5, 0.3),
     "cut_histories": (6, 0.3),
+    "draw_conditions": (6, 0.1),
+    "draw_attention": (1, 0),
     "score": (8, 0.5),
 }
 TOKENS_PER_SECOND = {"gpu": 300_000, "cpu": 5000}  # a slow model's, in training
@@ -124,7 +126,7 @@ def _on_visits(job: Job, graph: Graph, gpu: bool, is_queued: bool) -> Demand:
     else:
         seconds = conditions * tokens / LINEAR_TOKENS_PER_SECOND if "c" in options else 0
         threads = min(8, 1 + int(seconds / 600)) if is_queued else 1
-        mem_mb += (threads - 1) * 250 + 20 * tokens / 1e6
+        mem_mb += (threads - 1) * 250 + 20 * tokens / 1e6 + ("c" in options) * 40 * conditions**2 / 1e6
     return Demand(math.ceil(mem_mb), BASE_MINUTES + math.ceil(seconds / threads / 60), threads, gpu)
 
 

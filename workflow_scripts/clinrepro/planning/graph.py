@@ -31,11 +31,13 @@ class Graph:
         modules: Sequence[str] = (),
         files: Mapping[str, Path | str] | None = None,
         labels: Mapping[str, str] | None = None,
+        limits: Json | None = None,
     ) -> Job:
         """Add a job, once however often it is asked for.
 
         `modules` are those that its step loads by name. `chosen` is the part of the settings that the user
-        decided, where the rest are defaults that an upgrade may add to or change.
+        decided, where the rest are defaults that an upgrade may add to or change. `limits` can only make
+        the job refuse, so a change to them reruns nothing.
         """
         needs = needs or {}
         outputs = {name: pattern.format_map(names) for name, pattern in OUTPUTS[step].items()}
@@ -49,7 +51,7 @@ class Graph:
             "code": code,
             "package": package_digest(),
             "checkpoint_minutes": self._checkpoint_minutes,
-        }
+        } | (limits or {})
         self.pin_keys[record] = digest([record, recipe, code, settings])
         code, settings = self.pins.get(self.pin_keys[record], (code, settings))
         upstream = digest({role: job.fingerprint for role, job in needs.items()})

@@ -22,6 +22,8 @@ def _check_cover(kind: str, systems: Sequence[str]) -> None:
         remedies.append(
             "`dictionary: FILE` (Aurum's medical dictionary, whose Read codes lead to CALIBER's conditions)"
         )
+    if "CODE" in beyond:
+        remedies.append("`code_system` (its codes are free strings without one)")
     remedies += ["`groups: FILE` (your own table of `code` and `group`)"]
     raise UserError(
         f"{kind.upper()} groups cover {', '.join(COVERED[kind])}, but the source has {', '.join(beyond)} "

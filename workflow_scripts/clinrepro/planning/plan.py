@@ -46,6 +46,7 @@ class Plan:
         create_results_folder()
         self.sources = find_sources(self.config)
         self.tables = list(self.config.tables or built_in("tables"))
+        self.targets = list(dict.fromkeys([*self.tables, *built_in("tables")]))  # each has a rule
         self.unbuilt: dict[str, str] = {}  # built-in table -> what the sources lack
         self.graph = guarded(self._build, self.config.code_change)
         forget_imports_if_database_is_gone()
@@ -87,6 +88,8 @@ class Plan:
         return graph
 
     def target_files(self, target: str) -> list[str]:
+        if target in self.targets and target not in self.tables:
+            raise UserError(f"table '{target}' is not among the config's `tables`: {', '.join(self.tables)}.")
         if target in self.unbuilt:
             raise UserError(f"table '{target}' cannot be built: {self.unbuilt[target]}.")
         jobs = self.graph.of(*PREPARING) if target == "prepare" else self.graph.of("tabulate", "deliver")

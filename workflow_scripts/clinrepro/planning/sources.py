@@ -89,6 +89,8 @@ def _find(name: str, entry: dict[str, Any]) -> FoundSource:
         raise UserError(f"sources.{name} needs a `format`: one of {', '.join(formats)}.")
     if entry["format"] not in formats:
         raise UserError(f"sources.{name}.format: {unknown('format', entry['format'], formats)}")
+    for key in entry.keys() & {"min_visits", "horizons", "top_codes"}:
+        raise UserError(f"sources.{name}: `{key}` is a setting of a table, under `tables`.")
     module = f"clinrepro.sources.{entry['format']}"
     source = cast(Source, importlib.import_module(module))
     options = parse(

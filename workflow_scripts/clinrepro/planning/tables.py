@@ -1,5 +1,6 @@
 """What the plans of all tables share: a dataset's runs and scores, and the jobs that tabulate them."""
 
+import json
 from collections.abc import Mapping, Sequence
 
 from clinrepro.config.entries import ModelEntry
@@ -13,14 +14,16 @@ from clinrepro.planning.upgrades import is_kept
 LAYOUTS = {"coding": "clinrepro.reporting.coding_table", "visits": "clinrepro.reporting.visit_table"}
 
 
-def cohort_suffix(config: Config, source: FoundSource) -> str:
+def cohort_suffix(config: Config, source: FoundSource, by_protocol: bool = True) -> str:
     is_unsaid = source.inspection.generated and "generated" not in source.name
-    return "_generated" * is_unsaid + "_published" * (config.protocol == "published")
+    return "_generated" * is_unsaid + "_published" * (by_protocol and config.protocol == "published")
 
 
-def dataset_suffix(config: Config, source: FoundSource) -> str:
+def dataset_suffix(config: Config, source: FoundSource, by_protocol: bool = True) -> str:
     """A quick trial at demo scale must not take the place of real runs."""
-    return cohort_suffix(config, source) + "_demo" * (config.chosen_scale == "demo" and not source.making)
+    return cohort_suffix(config, source, by_protocol) + "_demo" * (
+        config.chosen_scale == "demo" and not source.making
+    )
 
 
 class Section:
@@ -49,11 +52,23 @@ class Section:
 
     def note_departures(self, name: str, model: ModelEntry, *others: str) -> None:
         # Splitting a batch changes the memory that it takes, and not the mathematics.
-        keys = [*(key for key in model.changes if key != "micro_batch_size"), *others]
+        keys = [
+            f"{key} {json.dumps(value)}" for key, value in model.changes.items() if key != "micro_batch_size"
+        ]
+        keys += [f"other {name}" for name in others]
         if keys or name != model.like:
             self.facts["departures"][name] = [model.like, keys]
 
-    def train(self, name: str, model: ModelEntry, seed: int, needs: Mapping[str, Job], extra: Json) -> Job:
+    def train(
+        self,
+        name: str,
+        model: ModelEntry,
+        seed: int,
+        needs: Mapping[str, Job],
+        extra: Json,
+        folder: str | None = None,
+    ) -> Job:
+        """`folder` is another dataset name to keep the run under."""
         options = model.options.model_dump(mode="json")
         settings = {
             "module": model.module,
@@ -63,7 +78,7 @@ class Section:
         } | extra
         return self._graph.add(
             "train",
-            {"dataset": self.name, "model": name, "seed": str(seed)},
+            {"dataset": folder or self.name, "model": name, "seed": str(seed)},
             settings,
             needs,
             chosen={"like": model.like} | model.changes,
@@ -72,7 +87,7 @@ class Section:
         )
 
     def show(self, run: Job) -> None:
-        if (role := "/".join(run.names.values())) not in self.scores:
+        if (role := "/".join((run.names | {"dataset": self.name}).values())) not in self.scores:
             needs, settings = {"run": run, "dataset": self.dataset}, {"scorer": self._scorer}
             self.scores[role] = self._graph.add("score", run.names, settings, needs, modules=[self._scorer])
             self.seeds[run.names["model"]] = int(run.names["seed"]) + 1

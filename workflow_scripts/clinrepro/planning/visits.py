@@ -44,7 +44,6 @@ def _cohort(graph: Graph, source: FoundSource, groups: Job, min_visits: int) -> 
     fresh = source.options.fresh_split
     settings = {
         "min_visits": min_visits,
-        "min_mapped": source.options.min_mapped,
         "shares": {
             "dev": fresh.dev_share if "dev_share" in fresh.model_fields_set else DEV_SHARE,
             "test": fresh.test_share,
@@ -52,7 +51,13 @@ def _cohort(graph: Graph, source: FoundSource, groups: Job, min_visits: int) -> 
         "seed": fresh.seed,
     }
     names = names | {"min_visits": str(min_visits)}
-    return graph.add("select_patients", names, settings, needs | shards | {"groups": groups})
+    return graph.add(
+        "select_patients",
+        names,
+        settings,
+        needs | shards | {"groups": groups},
+        limits={"min_mapped": source.options.min_mapped},
+    )
 
 
 def _pretraining(name: str, config: Config, variants: list[str]) -> tuple[str, ModelEntry] | None:
@@ -70,9 +75,9 @@ def _pretraining(name: str, config: Config, variants: list[str]) -> tuple[str, M
     return found
 
 
-def _figures(graph: Graph, source: FoundSource, run: Job, cohort: Job) -> list[Job]:
+def _figures(graph: Graph, config: Config, source: FoundSource, run: Job, cohort: Job) -> list[Job]:
     names, needs = {key: run.names[key] for key in ("dataset", "model")}, {"run": run, "cohort": cohort}
-    settings = {"data": source.inspection.description}
+    settings = {"data": source.inspection.description + ", at demo scale" * (config.chosen_scale == "demo")}
     audience = {"audience": "shareable" if source.inspection.generated else "private"}
     return [
         graph.add("draw_conditions", names, settings, needs),
@@ -89,12 +94,15 @@ def plan_source(graph: Graph, config: Config, name: str, source: FoundSource) ->
     cohort = _cohort(graph, source, groups, min_visits)
 
     def section_for(horizon: str) -> Section:
-        title = f"{source.name}_min{min_visits}_{horizon}{dataset_suffix(config, source)}"
+        title, shared = (
+            f"{source.name}_min{min_visits}_{horizon}{dataset_suffix(config, source, by_protocol)}"
+            for by_protocol in (True, False)
+        )
         months = int(horizon.removesuffix("_months")) if horizon.endswith("_months") else None
         if horizon == "masked":
             section = Section(graph, config, source, title, cohort, "clinrepro.scoring.masked")
         else:
-            dataset = graph.add("cut_histories", {"dataset": title}, {"months": months}, {"cohort": cohort})
+            dataset = graph.add("cut_histories", {"dataset": shared}, {"months": months}, {"cohort": cohort})
             section = Section(graph, config, source, title, dataset, "clinrepro.scoring.visits")
         section.facts |= {
             "horizon": horizon,
@@ -117,7 +125,7 @@ def plan_source(graph: Graph, config: Config, name: str, source: FoundSource) ->
                 masked.note_departures(*first)
                 for run in inits:
                     masked.show(run)
-                graph.figures.setdefault(name, []).extend(_figures(graph, source, inits[0], cohort))
+                graph.figures.setdefault(name, []).extend(_figures(graph, config, source, inits[0], cohort))
         for horizon, section in zip(table.horizons, sections, strict=True):
             model = resolve_model(each, config, horizon, *variants)
             section.note_departures(each, model)
@@ -125,5 +133,7 @@ def plan_source(graph: Graph, config: Config, name: str, source: FoundSource) ->
                 needs = {"dataset": section.dataset, "cohort": cohort} | (
                     {"init": inits[seed]} if inits else {}
                 )
-                section.show(section.train(each, model, seed, needs, {}))
+                # The protocol changes pre-training alone, so any other run serves both.
+                folder = None if inits else section.dataset.names["dataset"]
+                section.show(section.train(each, model, seed, needs, {}, folder))
     return sections + [masked] * bool(masked.scores)

@@ -1,7 +1,7 @@
 """What MIMIC-III and MIMIC-IV share: admissions, and the codes and prescriptions that belong to them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clinrepro.reading import release_csv
-from clinrepro.reading.contract import Counts, table_of
+from clinrepro.reading.contract import Counts, Files, table_of
 from clinrepro.reading.distinct import Tally, mapped
 from clinrepro.reading.event_codes import System, check_shapes, prefix_of, spelled
 from clinrepro.reading.event_rows import events_of
@@ -87,6 +87,27 @@ def diagnosis_names(path: Path, columns: Sequence[str], counts: Counts) -> Itera
         table = table_of("diagnosis_names", code=code, text=batch["long_title"]).drop_null()
         counts["diagnosis_names"] += len(table)
         yield table
+
+
+def readers(
+    columns: Mapping[str, Sequence[str]], spell: Callable[[str], str]
+) -> dict[str, Callable[[object, Files, Counts], Iterator[pa.Table]]]:
+    """Of the parts that both releases hold alike. `spell` gives a table's name its release's case."""
+
+    def events(files: Files, counts: Counts, **tables: str) -> Iterator[pa.Table]:
+        stays = Stays(files[spell("admissions")])
+        for kind, table in tables.items():
+            yield from stays.events(kind, files[spell(table)], columns[spell(table)], counts)
+
+    names = spell("d_icd_diagnoses")
+    return {
+        "visits": lambda _, files, counts: iter([visits(files[spell("admissions")], counts)]),
+        "diagnoses": lambda _, files, counts: events(files, counts, diagnosis="diagnoses_icd"),
+        "treatments": lambda _, files, counts: events(
+            files, counts, procedure="procedures_icd", medication="prescriptions"
+        ),
+        "diagnosis_names": lambda _, files, counts: diagnosis_names(files[names], columns[names], counts),
+    }
 
 
 def _code_systems(path: Path, columns: Sequence[str]) -> list[str]:

@@ -23,8 +23,8 @@ def on_cells(seeds: int) -> str:
 def on_settings(settings: Json, facts: Json) -> list[str]:
     lines = ["Scale demo: small models and few steps."] * (settings["scale"] == "demo")
     for model, (like, keys) in facts["departures"].items():
-        changed = f" with other settings for {', '.join(keys)}" if keys else ""
-        lines.append(f"{model} is the built-in {like}{changed}.")
+        changed = f", with {', '.join(keys)}" if keys else ""
+        lines.append(f"{model} is {'changed' if model == like else f'the built-in {like}'}{changed}.")
     if facts["kept_runs"]:
         lines.append(f"{facts['kept_runs']} run(s) were kept from an earlier version of clinrepro's code.")
     return lines

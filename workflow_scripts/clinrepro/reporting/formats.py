@@ -1,16 +1,29 @@
 """Writes grids as Markdown and LaTeX."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from clinrepro.reporting.grids import Grid
 
+_GREEK = ("alpha", "beta", "gamma", "delta", "epsilon", "theta", "kappa", "mu", "sigma", "tau", "omega")
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " ", "\r": " "}
     | {"±": r"$\pm$", "–": "--", "[": "{[}"}  # a bracket after \\ would be read as a length
 )
+
+
+def _symbol(found: re.Match[str]) -> str:
+    """pdfLaTeX stops at a character beyond its Latin fonts."""
+    letter = unicodedata.name(found[0], "").removeprefix("GREEK SMALL LETTER ").lower()
+    name = {"≥": "geq", "≤": "leq"}.get(found[0]) or (letter if letter in _GREEK else None)
+    return f"$\\{name}$" if name else f"(U+{ord(found[0]):04X})"
+
+
+def _tex(text: str) -> str:
+    return re.sub(r"[^ -~ß-ïñ-ýÿÀ-ÏÑ-Ýµ°£\u2014\u2018\u2019\u201c\u201d]", _symbol, text.translate(_LATEX))
 
 
 def _plain(text: str) -> str:
@@ -37,7 +50,7 @@ def markdown(grids: Sequence[Grid]) -> str:
 
 
 def _stack(lines: Sequence[str]) -> str:
-    first, *rest = (line.translate(_LATEX) for line in lines)
+    first, *rest = (_tex(line) for line in lines)
     stacked = r"\\[-3pt]".join([first, *(rf"{{\scriptsize {line}}}" for line in rest)])
     return rf"\begin{{tabular}}[t]{{@{{}}c@{{}}}}{stacked}\end{{tabular}}" if rest else first
 
@@ -47,16 +60,16 @@ def latex(grids: Sequence[Grid]) -> str:
     for grid in grids:
         lines += [
             r"\begin{table*}",
-            rf"\caption{{{grid.title.translate(_LATEX)}}}",
-            r"\resizebox{\textwidth}{!}{%",
+            rf"\caption{{{_tex(grid.title)}}}",
+            r"\centering\resizebox{\ifdim\width>\textwidth\textwidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{l{'c' * (len(grid.headings) - 1)}}}",
             r"\toprule",
-            " & ".join(heading.translate(_LATEX) for heading in grid.headings) + r" \\",
+            " & ".join(_tex(heading) for heading in grid.headings) + r" \\",
             r"\midrule",
             *(" & ".join(map(_stack, row)) + r" \\[2pt]" for row in grid.rows),
             r"\bottomrule",
             r"\end{tabular}}",
-            rf"\par\smallskip{{\footnotesize {' '.join(grid.notes).translate(_LATEX)}\par}}",
+            rf"\par\smallskip{{\footnotesize {_tex(' '.join(grid.notes))}\par}}",
             r"\end{table*}",
         ]
     return "\n".join(lines) + "\n"

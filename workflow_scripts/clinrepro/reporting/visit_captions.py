@@ -6,12 +6,15 @@ from clinrepro.jobs import Json
 from clinrepro.reporting.captions import SPLIT_METHODS, on_cells, on_settings, opening
 from clinrepro.visits.sharing import COMMON_SHARE, FEWEST_PATIENTS
 
+FEW_EXAMPLES, FEW_TEST_PATIENTS = 20_000, 30
+SYSTEMS = {"CODE": "free codes"}
+SIMPLE = ("prevalence", "history", "history_lr")
 GROUPS = {
     "caliber": "CALIBER's conditions (Kuan et al. 2019)",
     "ccs": "single-level CCS groups",
     "own": "the user's own groups",
     "none": "the codes themselves",
-    "generated": "made-up conditions",
+    "generated": "made up",
 }
 PROTOCOLS = {
     "corrected": "Protocol corrected: pre-training reads training patients alone and epochs are chosen on "
@@ -31,9 +34,6 @@ VIEWS = {
     "authors' code. At 0.5, only guesses likelier than that count, as in their paper.",
 }
 MODEL_NOTES = {
-    "prevalence": "prevalence, history and history_lr are not in the paper, and are fitted once.",
-    "history": "prevalence, history and history_lr are not in the paper, and are fitted once.",
-    "history_lr": "prevalence, history and history_lr are not in the paper, and are fitted once.",
     "deepr": "The paper's deepr and retain were never released, so their settings are clinrepro's.",
     "retain": "The paper's deepr and retain were never released, so their settings are clinrepro's.",
     "behrt_scratch": "behrt_scratch is behrt without pre-training.",
@@ -42,32 +42,39 @@ MODEL_NOTES = {
 }
 
 
-def count_of(count: float) -> str:
-    return f"<{FEWEST_PATIENTS}" if 0 < count < FEWEST_PATIENTS else f"{int(count):,}"
+def count_of(count: float, is_rounded: bool = False) -> str:
+    if 0 < count < FEWEST_PATIENTS:
+        return f"<{FEWEST_PATIENTS}"
+    return f"about {int(count + 5) // 10 * 10:,}" if is_rounded and count else f"{int(count):,}"
 
 
-def _left_out(counts: Mapping[str, int], what: str) -> str:
-    reasons = "; ".join(f"{count_of(count)} {reason}" for reason, count in counts.items() if count)
+def _left_out(counts: Mapping[str, int], what: str, is_rounded: bool = False) -> str:
+    reasons = "; ".join(
+        f"{count_of(count, is_rounded)} {reason}" for reason, count in counts.items() if count
+    )
     return f" {what} left out: {reasons}." if reasons else ""
 
 
-def _sizes(results: Json) -> str:
-    return "{} train, {} dev and {} test".format(
-        *(count_of(results[split]) for split in ("train", "dev", "test"))
+def _flow(results: Json, what: str) -> str:
+    """Beside a count that is hidden the others are rounded, or a subtraction would give it away."""
+    sizes, left_out = [results[split] for split in ("train", "dev", "test")], results["left_out"]
+    is_rounded = any(0 < count < FEWEST_PATIENTS for count in (*sizes, *left_out.values()))
+    train, dev, test, total = (
+        count_of(count, is_rounded) for count in (*sizes, sum(sizes) + sum(left_out.values()))
     )
+    flow = f"{train} train, {dev} dev and {test} test {what}, of {total} patients."
+    return flow + _left_out(left_out, "Patients", is_rounded)
 
 
 def on_cohort(cohort: Json) -> str:
-    return (
-        f"{_sizes(cohort)} patients of {cohort['listed']:,}, with {cohort['visits']:,} visits and "
-        f"{cohort['conditions']:,} conditions.{_left_out(cohort['left_out'], 'Patients')}"
-    )
+    size = f"{cohort['visits']:,} visits and {cohort['conditions']:,} conditions"
+    return f"{_flow(cohort, 'patients')} The cohort has {size}."
 
 
 def on_diagnoses(cohort: Json) -> str:
     diagnoses = cohort["diagnoses"]
     shares = ", ".join(
-        f"{diagnoses['mapped'][system] / count:.1%} of {count_of(count)} {system}"
+        f"{diagnoses['mapped'][system] / count:.1%} of {count_of(count)} {SYSTEMS.get(system, system)}"
         for system, count in diagnoses["events"].items()
         if count
     )
@@ -92,10 +99,29 @@ def caption(settings: Json, facts: Json, cohort: Json, dataset: Json, view: str)
         target = f"the next {facts['months']} months" if facts["months"] else "the next visit"
         lines.append(
             f"One example a patient: at least {facts['min_visits'] - 1} visit(s), then the conditions of "
-            f"{target}. {_sizes(dataset)} examples.{_left_out(dataset['left_out'], 'Patients')}"
+            f"{target}. {_flow(dataset, 'examples')}"
         )
+        if facts["months"] and facts["hospital_stays"]:
+            lines.append(
+                "A record ends at its last admission, so an example needs one on or after the horizon."
+            )
         if dataset["is_empty"]:
-            return [*lines, "EMPTY: a split has no example, so nothing was trained."]
+            return ["EMPTY: a split has no example, so nothing was trained. It takes more patients.", *lines]
     models = [model for model, _ in facts["seeds"]]
+    if (
+        dataset["train"] < FEW_EXAMPLES
+        and "behrt" in models
+        and "behrt_small" not in models
+        and settings["scale"] == "paper"
+    ):
+        lines.append(
+            "On so few patients the paper's schedule leaves behrt undertrained. Consider behrt_small."
+        )
+    if dataset["test"] < FEW_TEST_PATIENTS:
+        lines.append(
+            f"With under {FEW_TEST_PATIENTS} test patients, neither scores nor intervals can be trusted."
+        )
+    if simple := [model for model in models if model in SIMPLE]:
+        lines.append(f"Not in the paper, and fitted once: {', '.join(simple)}.")
     lines += [f"{on_cells(settings['seeds'])} {VIEWS[view]}", PROTOCOLS[settings["protocol"]]]
     return [*lines, *on_settings(settings, facts), *dict.fromkeys(filter(None, map(MODEL_NOTES.get, models)))]

@@ -11,6 +11,7 @@ from clinrepro.metrics.names import HEADINGS, MASKED
 from clinrepro.reporting.cells import Cell, RunScores, cells_of, runs_by_model
 from clinrepro.reporting.grids import ABSENT, Grid, entry_of, results_grid
 from clinrepro.reporting.visit_captions import caption, count_of
+from clinrepro.visits.sharing import FEWEST_PATIENTS
 
 ROWS_A_PAGE = 40
 MASKED_FIGURE = "Its masked precision is 0.6597, as quoted in github.com/yskim0/One-Day-One-Paper."
@@ -26,7 +27,7 @@ def _per_disease(
     shares = {title: first[f"prevalence/{title}"] for title in chapters if f"prevalence/{title}" in first}
     if not shares:
         cells = cells_of(table, name, runs, metrics, "{}/")
-        return cells, [results_grid(cells, [*notes, "No condition is that common."])]
+        return cells, [results_grid(cells, notes + ["No condition is that common."] * ("aps" in first))]
     cells, rows = list[Cell](), {metric: list[list[list[str]]]() for metric in metrics}
     for title in sorted(shares, key=lambda title: (chapters[title], -shares[title], title)):
         own = cells_of(table, f"{name}: {title}", runs, metrics, f"{{}}/{title}")
@@ -37,7 +38,7 @@ def _per_disease(
     grids = [
         Grid(
             f"{table} on {name}: {HEADINGS[metric]}" + ", continued" * bool(start),
-            ["Condition", "Chapter", "Prevalence", *runs],
+            ["Condition", "Chapter", "Share of patients", *runs],
             rows[metric][start : start + ROWS_A_PAGE],
             ["The CSV also has each value's interval.", *notes]
             if not start and metric == metrics[0]
@@ -59,7 +60,8 @@ def _section(job: Job, facts: Json, runs: Runs) -> tuple[list[Cell], list[Grid]]
     cells = cells_of(
         job.names["table"], name, runs, list(MASKED) if view == "masked" else settings["metrics"], key
     )
-    if (patients := next(iter(runs.values()))[0].metrics.get(key.format("patients"))) is not None:
+    if view == "first_incidence" and not dataset.results["is_empty"]:
+        patients = next(iter(runs.values()))[0].metrics.get(key.format("patients"), FEWEST_PATIENTS - 1)
         notes.append(f"{count_of(patients)} test patients have a new condition.")
     grid = results_grid(cells, notes)
     return cells, [replace(grid, title=f"{grid.title} (pre-training)") if view == "masked" else grid]
@@ -78,8 +80,8 @@ def _published(view: str) -> list[Grid]:
     rows = [[[row[key]] for key in ("target", "model", "aps", "auroc")] for row in figures]
     return [
         Grid(
-            "Published figures, on CPRD",
-            ["Target", "Model", "APS", "AUROC"],
+            "Published figures, on CPRD" + ", continued" * bool(start),
+            ["Within 6 months" if view == "per_disease" else "Target", "Model", "APS", "AUROC"],
             rows[start : start + ROWS_A_PAGE],
             notes,
         )
@@ -88,6 +90,13 @@ def _published(view: str) -> list[Grid]:
 
 
 def lay_out(job: Job, scores: Mapping[str, RunScores]) -> tuple[list[Cell], list[Grid]]:
-    sections = [_section(job, facts, runs_by_model(facts, scores)) for facts in job.settings["datasets"]]
+    sections = []
+    for facts in job.settings["datasets"]:
+        cells, grids = _section(job, facts, runs_by_model(facts, scores))
+        is_empty = job.need(f"dataset/{facts['name']}").results.get("is_empty")
+        sections.append(([replace(cell, runs=0) for cell in cells] if is_empty else cells, grids))
     grids = [grid for _, own in sections for grid in own]
-    return [cell for own, _ in sections for cell in own], grids + _published(job.settings["view"])
+    view = job.settings["view"]
+    if view != "per_disease" or any(facts["groups"] == "caliber" for facts in job.settings["datasets"]):
+        grids += _published(view)
+    return [cell for own, _ in sections for cell in own], grids

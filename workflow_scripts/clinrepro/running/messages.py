@@ -33,7 +33,13 @@ def closing(plan: Plan) -> str:
     for job in plan.graph.of("select_patients"):
         if (last := last_run(job)) and not is_outdated(job):
             lines.append(
-                f"Cohort {job.names['source']}: {on_cohort(last.results)} {on_diagnoses(last.results)}"
+                f"Cohort {job.names['source']}, {job.names['min_visits']}+ visits: "
+                f"{on_cohort(last.results)} {on_diagnoses(last.results)}"
+            )
+    for job in plan.graph.of("cut_histories"):
+        if (last := last_run(job)) and not is_outdated(job) and last.results["is_empty"]:
+            lines.append(
+                f"EMPTY    {job.names['dataset']}: a split has no example. Its caption has the counts."
             )
     for job in plan.graph.of("train"):
         if (last := last_run(job)) and (size := last.results["summary"].get("micro_batch_size_that_fit")):

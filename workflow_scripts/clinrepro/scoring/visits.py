@@ -29,7 +29,8 @@ def score(job: Job) -> Scored:
     metrics, conditions = visit_metrics(scores, truth, weights)
     first = first_incidence_metrics(scores, truth, had, weights)
     metrics |= {f"first_incidence/{name}": values for name, values in first.items()}
-    facts["first_incidence/patients"] = int((truth & ~had).any(1).sum())
+    if (patients := int((truth & ~had).any(1).sum())) >= FEWEST_PATIENTS:
+        facts["first_incidence/patients"] = patients
 
     titles, details = read_json(dataset.need("cohort").output("conditions"))["titles"], {}
     for condition in np.flatnonzero(truth.sum(0) >= max(COMMON_SHARE * len(truth), FEWEST_PATIENTS)):

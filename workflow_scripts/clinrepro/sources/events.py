@@ -1,8 +1,10 @@
 """A user's own tables: events (`subject_id`, `date`, `code`) and patients (`subject_id`, `birth_date`)."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,7 +30,7 @@ from clinrepro.reading.visit_ends import at_visit_ends
 
 # File -> its required columns, and its optional ones.
 COLUMNS = {
-    "events": (("subject_id", "date", "code"), ("kind", "visit_id", "for_diagnosis")),
+    "events": (("subject_id", "date", "code"), ("kind", "visit_id", "for_diagnosis", "icd_version")),
     "patients": (("subject_id", "birth_date"), ("sex", "gender", "death_date", "observed_until", "split")),
 }
 DATE_COLUMNS = {"events": ("date",), "patients": ("birth_date", "death_date", "observed_until")}
@@ -38,13 +40,15 @@ KINDS = (
     | dict.fromkeys(("procedure", "procedures", "px"), "procedure")
 )
 TREATMENT_PREFIXES = {"medication": "DRUG//", "procedure": "CODE//"}
-GROUPS = {"icd9cm": "ccs", "icd10cm": "ccs", "icd10": "caliber", "read": "caliber"}
+VERSIONS = {"9": "icd9cm", "10": "icd10cm", "icd9cm": "icd9cm", "icd10cm": "icd10cm"}
+GROUPS = {"icd_version": "ccs", "icd9cm": "ccs", "icd10cm": "ccs", "icd10": "caliber", "read": "caliber"}
 MIN_LISTED_SHARE = 0.01  # of the patients of the smaller table
 
 
 class Options(EventOptions):
     patients: UserPath
-    code_system: DiagnosisSystem | None = None  # without one, codes are free strings
+    # `icd_version` reads each row's from the column of that name. Without a system, codes are free strings.
+    code_system: Literal[DiagnosisSystem, "icd_version"] | None = None
     encoding: Encoding = "utf-8-sig"
     date_order: DateOrder | None = None
 
@@ -74,9 +78,27 @@ def _of_kinds(cells: Cells, kinds: Sequence[str]) -> Iterator[tuple[str, Cells]]
             yield kind, rows
 
 
-def _events(options: Options, kind: str, cells: Cells, dates: Dates, counts: Counts) -> pa.Table:
+def _of_systems(options: Options, kind: str, cells: Cells) -> Iterator[tuple[DiagnosisSystem | None, Cells]]:
+    if options.code_system != "icd_version":
+        yield options.code_system, cells
+        return
+    named = cells.convert("icd_version", lambda values: _one_of(VERSIONS, "9 or 10")(plain_ids.ids(values)))
+    coded = cells.columns["code" if kind == "diagnosis" else "for_diagnosis"]
+    if (is_unsaid := pc.and_(named.is_null(), coded.is_valid())).true_count:
+        raise UserError(
+            f"{cells.place(is_unsaid)}: column 'icd_version' is absent or empty. It must be 9 or 10."
+        )
+    systems: tuple[DiagnosisSystem, ...] = ("icd9cm", "icd10cm")
+    for system in systems:
+        if len(rows := cells.where(pc.equal(named.fill_null("icd10cm"), system))):
+            yield system, rows
+
+
+def _events(
+    system: DiagnosisSystem | None, kind: str, cells: Cells, dates: Dates, counts: Counts
+) -> pa.Table:
     def diagnoses(values: pa.Array) -> pa.Array:
-        return mapped(values, lambda code: spelled(code, options.code_system))
+        return mapped(values, lambda code: spelled(code, system))
 
     def treatments(values: pa.Array) -> pa.Array:
         return pc.binary_join_element_wise(TREATMENT_PREFIXES[kind], values, "")
@@ -98,7 +120,8 @@ def _events(options: Options, kind: str, cells: Cells, dates: Dates, counts: Cou
 def _read_events(options: Options, files: Files, kinds: Sequence[str], counts: Counts) -> Iterator[pa.Table]:
     for cells, dates in _batches(options, files, "events"):
         for kind, rows in _of_kinds(cells, kinds):
-            yield _events(options, kind, rows, dates, counts)
+            for system, own in _of_systems(options, kind, rows):
+                yield _events(system, kind, own, dates, counts)
 
 
 def read_diagnoses(options: Options, files: Files, counts: Counts) -> Iterator[pa.Table]:
@@ -124,13 +147,14 @@ def _patients(options: Options, files: Files, counts: Counts) -> pa.Table:
         rows = cells.where(cells.columns["subject_id"].is_valid())
         counts["patients"] += len(rows)
         counts["patient_rows_without_id"] += len(cells) - len(rows)
+        died = rows.convert("death_date", dates)
         table = table_of(
             "patients",
             subject_id=rows.convert("subject_id", plain_ids.ids),
             sex=pc.coalesce(*(rows.convert(name, plain_ids.ids) for name in ("sex", "gender"))),
             birth_date=rows.convert("birth_date", partial(dates, may_be_partial=True)),
-            death_date=rows.convert("death_date", dates),
-            observed_until=rows.convert("observed_until", dates),
+            death_date=died,
+            observed_until=pc.min_element_wise(rows.convert("observed_until", dates), died),
             split=rows.convert("split", _one_of(SPLIT_NAMES, "train, dev or test")),
         )
         tables.append(table)
@@ -199,27 +223,40 @@ def _check_subjects(options: Options, files: Files, subjects: pa.Array, listed: 
 
 
 def inspect(options: Options, files: Files) -> Inspection:
-    path, system = files["events"], options.code_system
-    patients = _checked_patients(options, files)
-    counts, subjects, codes, reasons = Counts(), Tally(), Tally(), Tally()
-    place = first_odd = f"{path}: column 'code'"
+    path, patients = files["events"], _checked_patients(options, files)
+    counts, subjects, place = Counts(), Tally(), f"{path}: column 'code'"
+    codes, reasons = (defaultdict[DiagnosisSystem | None, Tally](Tally) for _ in range(2))
+    first_odd: dict[DiagnosisSystem | None, str] = {}
     for cells, dates in _batches(options, files, "events"):
-        if system in ("icd9cm", "read") and "code" in cells.numeric:
-            raise UserError(f"{place} holds numbers, which have lost their zeros. Store codes as text.")
-        for kind, rows in _of_kinds(cells, ["diagnosis", *TREATMENT_PREFIXES]):
-            events = _events(options, kind, rows, dates, counts)
-            reasons.add(rows.convert("for_diagnosis"))
-            if kind == "diagnosis":
-                subjects.add(events["subject_id"])
-                codes.add(written := rows.convert("code"))
-                if first_odd == place and counts["diagnosis_rows_with_odd_code"]:
-                    is_odd = mapped(written, lambda code: spelled(code, system) is None, pa.bool_())
-                    first_odd = f"{rows.place(is_odd)}: column 'code'"
-    advice = "Check `code_system`, give each code a row, and mark treatments in a column 'kind'."
-    odd = check_shapes(codes.counts(), system, first_odd, advice)
-    check_shapes(reasons.counts(), system, f"{path}: column 'for_diagnosis'", "Give one code, or none.")
-    if system == "icd9cm":
-        check_icd9_zeros(codes.counts(), place)
+        for kind, of_kind in _of_kinds(cells, ["diagnosis", *TREATMENT_PREFIXES]):
+            for system, rows in _of_systems(options, kind, of_kind):
+                if system in ("icd9cm", "read") and "code" in cells.numeric:
+                    raise UserError(
+                        f"{place} holds numbers, which have lost their zeros. Store codes as text."
+                    )
+                odd_before = counts["diagnosis_rows_with_odd_code"]
+                events = _events(system, kind, rows, dates, counts)
+                reasons[system].add(rows.convert("for_diagnosis"))
+                if kind == "diagnosis":
+                    subjects.add(events["subject_id"])
+                    codes[system].add(written := rows.convert("code"))
+                    if system not in first_odd and counts["diagnosis_rows_with_odd_code"] > odd_before:
+                        is_odd = mapped(written, partial(spelled, system=system)).is_null()
+                        first_odd[system] = (
+                            f"{rows.place(pc.and_(is_odd, written.is_valid()))}: column 'code'"
+                        )
+    advice = (
+        "Check `code_system` (`icd_version` for a mix of ICD-9-CM and ICD-10-CM), give each code a row, "
+        "and mark treatments in a column 'kind'."
+    )
+    odd = sum(
+        check_shapes(own.counts(), system, first_odd.get(system, place), advice)
+        for system, own in codes.items()
+    )
+    for system, own in reasons.items():
+        check_shapes(own.counts(), system, f"{path}: column 'for_diagnosis'", "Give one code, or none.")
+    if "icd9cm" in codes:
+        check_icd9_zeros(codes["icd9cm"].counts(), place)
     if not counts["diagnosis_events"]:
         raise UserError(f"{path} has no diagnosis with a patient, a date and a code.")
     _check_subjects(options, files, subjects.table()["value"], pc.unique(patients["subject_id"]))
@@ -229,7 +266,9 @@ def inspect(options: Options, files: Files) -> Inspection:
         lacks={} if has_treatments else {"treatments": f"no row of {path} is a medication or a procedure"},
         is_split=given_split.is_whole(patients["split"], files["patients"], "Remove column 'split'"),
         patients=min(subjects.repeated(), len(patients)),
-        code_systems=[prefix_of(system)],
-        groups=GROUPS.get(system or "", "none"),
-        remarks=[f"{odd:,} diagnoses that are not {system} codes are left out."] if odd else [],
+        code_systems=sorted(map(prefix_of, codes)),
+        groups=GROUPS.get(options.code_system or "", "none"),
+        remarks=[f"{odd:,} diagnoses that are not {' or '.join(map(str, codes))} codes are left out."]
+        if odd
+        else [],
     )

@@ -144,34 +144,12 @@ def read_patients(options: Options, files: Files, counts: Counts) -> Iterator[pa
     )
 
 
-def read_visits(options: Options, files: Files, counts: Counts) -> Iterator[pa.Table]:
-    yield mimic.visits(files["ADMISSIONS"], counts)
-
-
-def read_diagnoses(options: Options, files: Files, counts: Counts) -> Iterator[pa.Table]:
-    stays = mimic.Stays(files["ADMISSIONS"])
-    return stays.events("diagnosis", files["DIAGNOSES_ICD"], COLUMNS["DIAGNOSES_ICD"], counts)
-
-
-def read_treatments(options: Options, files: Files, counts: Counts) -> Iterator[pa.Table]:
-    stays = mimic.Stays(files["ADMISSIONS"])
-    yield from stays.events("procedure", files["PROCEDURES_ICD"], COLUMNS["PROCEDURES_ICD"], counts)
-    yield from stays.events("medication", files["PRESCRIPTIONS"], COLUMNS["PRESCRIPTIONS"], counts)
-
-
-def read_diagnosis_names(options: Options, files: Files, counts: Counts) -> Iterator[pa.Table]:
-    return mimic.diagnosis_names(files["D_ICD_DIAGNOSES"], COLUMNS["D_ICD_DIAGNOSES"], counts)
-
-
 READERS = {
     "notes": read_notes,
     "labels": read_labels,
     "descriptions": read_descriptions,
     "patients": read_patients,
-    "visits": read_visits,
-    "diagnoses": read_diagnoses,
-    "treatments": read_treatments,
-    "diagnosis_names": read_diagnosis_names,
+    **mimic.readers(COLUMNS, str.upper),
 }
 
 

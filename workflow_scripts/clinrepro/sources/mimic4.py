@@ -54,32 +54,7 @@ def read_patients(options: Options, files: Files, counts: Counts) -> Iterator[pa
     )
 
 
-def read_visits(options: Options, files: Files, counts: Counts) -> Iterator[pa.Table]:
-    yield mimic.visits(files["admissions"], counts)
-
-
-def read_diagnoses(options: Options, files: Files, counts: Counts) -> Iterator[pa.Table]:
-    stays = mimic.Stays(files["admissions"])
-    return stays.events("diagnosis", files["diagnoses_icd"], COLUMNS["diagnoses_icd"], counts)
-
-
-def read_treatments(options: Options, files: Files, counts: Counts) -> Iterator[pa.Table]:
-    stays = mimic.Stays(files["admissions"])
-    yield from stays.events("procedure", files["procedures_icd"], COLUMNS["procedures_icd"], counts)
-    yield from stays.events("medication", files["prescriptions"], COLUMNS["prescriptions"], counts)
-
-
-def read_diagnosis_names(options: Options, files: Files, counts: Counts) -> Iterator[pa.Table]:
-    return mimic.diagnosis_names(files["d_icd_diagnoses"], COLUMNS["d_icd_diagnoses"], counts)
-
-
-READERS = {
-    "patients": read_patients,
-    "visits": read_visits,
-    "diagnoses": read_diagnoses,
-    "treatments": read_treatments,
-    "diagnosis_names": read_diagnosis_names,
-}
+READERS = {"patients": read_patients, **mimic.readers(COLUMNS, str.lower)}
 
 
 def locate(options: Options) -> dict[str, dict[str, Path]]:

@@ -28,7 +28,7 @@ def _diagnoses(job: Job) -> Json:
         for name, total in totals.items():
             total.update(piece.results[name])
     events, mapped = totals["events"].total(), totals["mapped"].total()
-    if not mapped or mapped < job.settings["min_mapped"] * events:
+    if not mapped or mapped < job.setup["min_mapped"] * events:
         raise UserError(
             f"only {mapped:,} of the source's {events:,} diagnoses ({', '.join(totals['events'])}) fall in a "
             "group. Check its `groups` and its code system. If that is as you meant, lower its `min_mapped`."
@@ -81,9 +81,14 @@ def select_patients(job: Job) -> Json:
     if len(rows) < len(SPLITS):
         counts = "; ".join(f"{count:,} {reason}" for reason, count in left_out.items() if count)
         events = "; ".join(f"{count:,} {reason}" for reason, count in diagnoses["left_out"].items() if count)
+        has_short = (
+            left_out[f"with fewer than {settings['min_visits']} visits"] and settings["min_visits"] > 2
+        )
         raise UserError(
             f"{len(rows)} of {len(is_kept):,} patients are too few to split. Left out: {counts or 'none'}. "
-            f"Diagnoses left out: {events or 'none'}. The table's `min_visits` can be as low as 2."
+            f"Diagnoses left out: {events or 'none'}."
+            + " The table's `min_visits` can be as low as 2."
+            * bool(has_short)
         )
     keys = patient_keys(register.ids[rows].tolist(), settings["seed"])
     split, method = _split(keys, register.split[rows], settings["shares"])
@@ -110,7 +115,6 @@ def select_patients(job: Job) -> Json:
     save_file(arrays, job.output("histories"))
     write_json(job.output("conditions"), _describe(job, [names[index] for index in order]))
     return {name: len(own) for name, own in histories.items()} | {
-        "listed": len(is_kept),
         "left_out": left_out,
         "diagnoses": diagnoses,
         "method": method,

@@ -49,7 +49,7 @@ def load_data(dataset: Job) -> VisitData:
 def save_run(job: Job, predictions: Mapping[str, NDArray[Any]]) -> None:
     """Write the predictions, and all that the weights need in order to mean the same elsewhere."""
     if any(np.isnan(values).any() for values in predictions.values()):
-        raise UserError("the model's predictions are not numbers. Lower its `learning_rate`.")
+        raise UserError("the model's predictions are not numbers. Lower its learning rates.")
     save_file(
         {name: np.ascontiguousarray(values) for name, values in predictions.items()},
         job.output("predictions"),

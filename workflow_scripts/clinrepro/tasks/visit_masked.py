@@ -104,6 +104,7 @@ def fit(job: Job, module: Any, options: SequenceOptions, checkpoint: Checkpoint)
     model: Model = module.build_masked(options, conditions).to(device)
     task = MaskedTask(train, dev, options, conditions, device)
     trainer = Trainer(model, task, options, task.precision)
+    trainer.rate_setting = "pretrain_learning_rate"
     with neural_run(
         job, trainer, checkpoint, f"{len(task):,} patients and {conditions:,} conditions"
     ) as results:

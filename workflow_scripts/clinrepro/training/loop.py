@@ -67,6 +67,8 @@ class History:
 
 
 class Trainer:
+    rate_setting = "learning_rate"  # as the user writes it
+
     def __init__(self, model: Model, task: Task, options: TrainingOptions, precision: torch.dtype) -> None:
         self.model, self.task, self.options, self.precision = model, task, options, precision
         self.device = next(model.parameters()).device
@@ -144,7 +146,7 @@ class Trainer:
         if not math.isfinite(loss):
             raise UserError(
                 f"the loss became {loss} in epoch {len(self.history.curves) + 1}. Lower the model's "
-                "`learning_rate`, or set its `clip_norm` or `precision: float32`."
+                f"`{self.rate_setting}`, or set its `clip_norm` or `precision: float32`."
             )
         return loss
 
