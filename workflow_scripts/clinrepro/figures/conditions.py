@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 from numpy.typing import NDArray
 from sklearn.manifold import TSNE
 
@@ -65,6 +66,12 @@ def draw_map(
         ):
             labelled.append(point)
             axes.annotate(
-                shortened(title, 30), point, (0, 5), textcoords="offset points", ha="center", fontsize=7.5
+                shortened(title, 30),
+                point,
+                (0, 5),
+                textcoords="offset points",
+                ha="center",
+                fontsize=7.5,
+                path_effects=[withStroke(linewidth=2.5, foreground="white")],
             )
     axes.set(xlim=(-0.13, 1.13), ylim=(-0.04, 1.06))

@@ -25,17 +25,18 @@ PER_INPUT_MB = {  # memory in MB, and seconds
     "fit_embedding": (5, 0.6),  # seconds an epoch
     "build_dataset": (200, 2),
     "generate_cprd": (0.2, 0.5),
-    "list_patients": (15, 0.5),
+    "list_patients": (8, 0.5),
     "group_diagnoses": (0.2, 0.3),
     "sequence_visits": (7, 0.3),
-    "select_patients": (5, 0.3),
-    "cut_histories": (6, 0.3),
-    "draw_conditions": (6, 0.1),
+    "select_patients": (4, 0.3),
+    "cut_histories": (4, 0.3),
+    "draw_conditions": (4, 0.1),
     "draw_attention": (1, 0),
     "score": (8, 0.5),
 }
 TOKENS_PER_SECOND = {"gpu": 300_000, "cpu": 5000}  # a slow model's, in training
 VISIT_TOKENS_PER_SECOND = {"gpu": 200_000, "cpu": 2500}  # BEHRT's
+HISTORY_TOKENS_PER_SECOND = 5_000_000  # for one condition
 LINEAR_TOKENS_PER_SECOND = 1_000_000  # for one code
 SMALL_SOURCES_MB = 50
 LIGHT_ON_FEW_PATIENTS = (
@@ -124,7 +125,7 @@ def _on_visits(job: Job, graph: Graph, gpu: bool, is_queued: bool) -> Demand:
         threads = 4 if is_queued and not gpu and seconds > 3600 else 1
         mem_mb += 4000 if gpu else 0.15 * options["batch_size"] * tokens / max(patients, 1)
     else:
-        seconds = conditions * tokens / LINEAR_TOKENS_PER_SECOND if "c" in options else 0
+        seconds = conditions * tokens / HISTORY_TOKENS_PER_SECOND if "c" in options else 0
         threads = min(8, 1 + int(seconds / 600)) if is_queued else 1
         mem_mb += (threads - 1) * 250 + 20 * tokens / 1e6 + ("c" in options) * 40 * conditions**2 / 1e6
     return Demand(math.ceil(mem_mb), BASE_MINUTES + math.ceil(seconds / threads / 60), threads, gpu)
