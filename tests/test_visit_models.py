@@ -89,6 +89,8 @@ def test_behrt_is_the_papers_size_and_keeps_its_sinusoid():
     assert sum(parameter.numel() for parameter in model.parameters()) == 6 * layer + embeddings + head
     angle = 7 / 10000 ** (10 / 288)
     assert model.body.position_table[7, 10:12].tolist() == pytest.approx([np.sin(angle), np.cos(angle)])
+    scaled = behrt.build(behrt.Options(layers=1, position_scale=0.5), 301).body.position_table
+    assert torch.equal(2 * scaled, model.body.position_table)
     assert model.body.tokens.weight.std().item() == pytest.approx(0.02, rel=0.02)
 
 

@@ -25,7 +25,7 @@ OLDEST_MONTHS = 1320  # greater ages, as MIMIC-III gives those over 89, share th
 # What pre-training takes from the model's entry, besides the settings named for it.
 SHARED = {
     *("layers", "heads", "width", "feed_forward", "initial_deviation"),
-    *("age", "age_step_months", "segment", "position", "count_visits_from"),
+    *("age", "age_step_months", "segment", "position", "position_scale", "count_visits_from"),
     *("optimiser", "weight_decay", "clip_norm", "micro_batch_size", "precision"),
 }
 
@@ -39,6 +39,7 @@ class Options(SequenceOptions):
     age_step_months: PositiveInt = 1
     segment: bool = True
     position: bool = True
+    position_scale: PositiveFloat = 1.0  # at 1 the sinusoid starts 35 times the size of the other embeddings
     # CLS shares the age and position of visit 0. From the newest, it need not learn to find the last visit.
     count_visits_from: Literal["oldest", "newest"] = "oldest"
     initial_deviation: PositiveFloat = 0.02
@@ -91,7 +92,8 @@ class Body(nn.Module):
         self.ages = nn.Embedding(OLDEST_MONTHS // options.age_step_months + 1, width) if options.age else None
         self.segments = nn.Embedding(2, width) if options.segment else None
         # The release overwrites this table with noise as it initialises the weights.
-        self.register_buffer("position_table", sinusoids(options.max_tokens, width), persistent=False)
+        table = options.position_scale * sinusoids(options.max_tokens, width)
+        self.register_buffer("position_table", table, persistent=False)
         self.norm = nn.LayerNorm(width, bert.EPSILON)
         sizes = width, options.heads, options.feed_forward, options.dropout, options.attention_dropout
         self.encoder = bert.Encoder([bert.Layer(*sizes) for _ in range(options.layers)])
