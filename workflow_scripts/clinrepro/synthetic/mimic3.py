@@ -62,10 +62,15 @@ class Volume(NamedTuple):
     drugs: int
     codes: int
     gap_days: int  # the median from discharge to a return
+    common_words: int  # at most
+    rare_words: int  # for each patient
 
 
 # A small hospital's patients return sooner, so that a tenth of them hold enough readmissions to test on.
-VOLUMES = {"short": Volume(55, 22, 11, 3, 5, 12), "real": Volume(1340, 205, 49, 70, 13, 90)}
+VOLUMES = {
+    "short": Volume(55, 22, 11, 3, 5, 12, 130_000, 0),
+    "real": Volume(1340, 230, 49, 70, 13, 90, 8000, 8),
+}
 
 
 def _write(folder: Path, name: str, batches: Iterable[Columns]) -> None:
@@ -90,7 +95,8 @@ class _Tables:
         self.people: Population = make_population(
             hospital.patients, self.codes, volume.codes, volume.gap_days, random
         )
-        self.writer = Writer(min(3 * hospital.patients + 200, 130_000), self.codes, random)
+        common = min(3 * hospital.patients + 200, volume.common_words)
+        self.writer = Writer(common, volume.rare_words * hospital.patients, self.codes, random)
         self.stays = len(self.people.patient)
         self.hadm_id = 100_000 + random.permutation(100_000)[: self.stays]
         self.subject_id = self.people.patient + 1

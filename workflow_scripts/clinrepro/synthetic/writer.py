@@ -30,13 +30,16 @@ ALIAS_SHARES = (0.7, 0.2, 0.1)
 SERVICES, SECTIONS = ("MEDICINE", "SURGERY", "CARDIOTHORACIC", "NEUROLOGY"), 3
 JARGON, STOPS = 0.08, 0.14  # the share of phrases that are jargon, and that end a sentence
 WORDS_A_PHRASE = 1.15
+# Of the filler. It gives MIMIC-III's summaries about 150,000 distinct words, a third of them in three notes.
+RARE = 0.01
 
 Remarks = tuple[Ints, Ints]  # the note of each, and its phrase
 
 
 class Writer:
-    def __init__(self, words: int, codes: Codes, generator: np.random.Generator) -> None:
-        filler = [*COMMON, *QUIRKS, *map(made_up_word, range(words))]
+    def __init__(self, common: int, rare: int, codes: Codes, generator: np.random.Generator) -> None:
+        filler = [*COMMON, *QUIRKS, *map(made_up_word, range(common + rare))]
+        self.first_rare, self.rare = len(filler) - rare, rare
         jargon = [
             f"{made_up_word(140_000 + 2 * topic)} {made_up_word(140_001 + 2 * topic)}"
             for topic in range(len(SERVICES) * SECTIONS)
@@ -52,7 +55,7 @@ class Writer:
         self.codes, self.generator = codes, generator
         # Looking a draw up in a table is far faster than searching the distribution for it.
         quantiles = (np.arange(2**21) + 0.5) / 2**21
-        self.filler = np.searchsorted(long_tail(len(filler), 3, 1.1).cumsum(), quantiles).astype(np.int32)
+        self.filler = np.searchsorted(long_tail(self.first_rare, 3, 1.1).cumsum(), quantiles).astype(np.int32)
 
     def mentions(self, note: Ints, code: Ints) -> Remarks:
         """`code` belongs to `note`, which usually names it."""
@@ -83,6 +86,9 @@ class Writer:
         random, lengths = self.generator, (words / WORDS_A_PHRASE).astype(np.int64) + 2
         offsets = offsets_of(lengths)
         phrases = self.filler[random.integers(len(self.filler), size=offsets[-1], dtype=np.int32)]
+        if self.rare:  # too many for the table, and most occur once or never
+            place = random.integers(len(phrases), size=int(RARE * len(phrases)))
+            phrases[place] = self.first_rare + random.pareto(1, len(place)) * self.first_rare % self.rare
         place = np.flatnonzero(random.random(len(phrases), np.float32) < JARGON)
         note = np.repeat(np.arange(len(lengths)), np.diff(np.searchsorted(place, offsets)))
         topic = service[note] * SECTIONS + (place - offsets[note]) * SECTIONS // lengths[note]
