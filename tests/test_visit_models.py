@@ -165,13 +165,14 @@ def test_deepr_joins_visits_with_their_gaps():
 
 
 def test_deepr_equals_plain_convolutions(device):
-    model, patients = deepr.build(small("deepr")[1], CONDITIONS).to(device).eval(), random_patients(6, 0)
+    model = deepr.build(small("deepr", windows=(3, 4, 5))[1], CONDITIONS).to(device).eval()
+    patients = [*random_patients(6, 0), [[2]], [[1]] * 6]
 
     def plain(patient):
         x = model.tokens(torch.from_numpy(deepr.sentences(histories_of(patient))[0]).to(device)).T
         motifs = [
-            nn.functional.conv1d(x, each.filters.weight, each.filters.bias, padding="same")
-            for each in model.convolutions
+            each(nn.functional.pad(x, margins))
+            for each, margins in zip(model.convolutions, [(1, 1), (2, 1), (2, 2)], strict=True)
         ]
         return model.output(torch.cat(motifs).relu().max(1).values)
 
@@ -199,6 +200,11 @@ def test_retain_equals_its_equations(device, gaps):
         assert_same_with_gradients(
             model, model(window_of(*patients)), torch.stack(list(map(plain, patients)))
         )
+        with torch.no_grad():
+            predicted = model.eval()(window_of(*patients))
+            torch.testing.assert_close(
+                predicted, torch.stack(list(map(plain, patients))), atol=1e-4, rtol=1e-3
+            )
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -7,8 +7,8 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from clinrepro.layers.convolution import Convolution
 from clinrepro.layers.dropout import dropout
+from clinrepro.layers.incidence import Incidence
 from clinrepro.layers.ragged import Ragged, upload
 from clinrepro.settings import Share
 from clinrepro.tasks.visit_model import VisitModel
@@ -40,6 +40,25 @@ def sentences(visits: Histories) -> tuple[Integers, Integers]:
     return ids, np.diff(visits.first_entries[visits.first_visits]) + visits.visit_counts - 1
 
 
+def _convolution(size: int, filters: int, width: int) -> nn.Conv1d:
+    convolution = nn.Conv1d(size, filters, width)
+    nn.init.xavier_uniform_(convolution.weight)
+    return convolution
+
+
+def _strongest(convolution: nn.Conv1d, words: Tensor, ids: Integers, layout: Ragged) -> Tensor:
+    """Each filter's largest response in each sentence of `words[ids]`, with zeros around it.
+
+    A batch has few distinct words. So each meets each column of the filters once, and windows add those up.
+    """
+    responses = (words @ convolution.weight.permute(2, 1, 0)).flatten(0, 1)  # [width × words, filters]
+    width, sentence = convolution.kernel_size[0], np.repeat(np.arange(layout.sequences), layout.lengths)
+    read = np.arange(len(ids)) + np.arange(width)[:, None] - width // 2
+    columns, places = np.nonzero((read >= layout.offsets[sentence]) & (read < layout.offsets[sentence + 1]))
+    windows = Incidence(places, columns * len(words) + ids[read[columns, places]], len(ids), layout.device)
+    return layout.max_of_short(windows @ responses) + convolution.bias
+
+
 class Deepr(VisitModel):
     def __init__(self, options: Options, conditions: int) -> None:
         super().__init__()
@@ -47,17 +66,16 @@ class Deepr(VisitModel):
         self.tokens = nn.Embedding(len(GAP_DAYS) + 1 + conditions + 1, size)
         nn.init.normal_(self.tokens.weight, std=size**-0.5)
         self.convolutions = nn.ModuleList(
-            Convolution(size, options.filters, window, window // 2, (window - 1) // 2)
-            for window in options.windows
+            _convolution(size, options.filters, each) for each in options.windows
         )
         self.output = nn.Linear(options.filters * len(options.windows), conditions)
 
     def forward(self, window: Window) -> Tensor:
         ids, lengths = sentences(window.visits)
         layout = Ragged(lengths, self.output.weight.device)
-        x = self.tokens(upload(ids, layout.device))
-        motifs = torch.cat([convolution(x, layout)[0] for convolution in self.convolutions], 1)
-        pooled = layout.pad(motifs).max(1).values.relu()  # under the ReLU, padding with zeros changes nothing
+        distinct, ids = np.unique(ids, return_inverse=True)
+        words = self.tokens(upload(distinct, layout.device))
+        pooled = torch.cat([_strongest(each, words, ids, layout) for each in self.convolutions], 1).relu()
         logits: Tensor = self.output(dropout(pooled, self.rate, self.training))
         return logits
 

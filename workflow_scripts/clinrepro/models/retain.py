@@ -6,11 +6,14 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from clinrepro.layers.dropout import dropout
-from clinrepro.layers.ragged import Ragged, upload
-from clinrepro.layers.recurrent import all_states, reverse
+from clinrepro.layers.ragged import upload
+from clinrepro.layers.recurrent import reverse
+from clinrepro.layers.short_gru import Sequences, gru_states
 from clinrepro.settings import Share
 from clinrepro.tasks.visit_model import Batch, VisitModel
 from clinrepro.tasks.visit_options import SequenceOptions
+from clinrepro.text.documents import offsets_of, spans
+from clinrepro.visits.histories import Histories
 from clinrepro.visits.window import Window
 
 
@@ -25,6 +28,27 @@ class Options(SequenceOptions):
     patience: PositiveInt | None = 10
 
 
+@torch.autocast("cpu", enabled=False)
+def _predicted_states(gru: nn.GRU, table: Tensor, visits: Histories, layout: Sequences) -> Tensor:
+    """`gru_states` of the visits, newest first, on a CPU. With no dropout, the input weights can meet each
+    condition once, before visits add them up. With no gradient, a step's gates need not leave the cache."""
+    input_weight, weight, input_bias, bias = gru.parameters()
+    schedule, gates = layout.schedule, 2 * gru.hidden_size
+    order = -spans(1 - layout.offsets[1:], layout.lengths)[schedule.tokens]
+    firsts, entries = offsets_of(visits.sizes[order]), spans(visits.first_entries[order], visits.sizes[order])
+    distinct, ids = map(torch.from_numpy, np.unique(visits.conditions[entries], return_inverse=True))
+    table, weight = table[distinct] @ input_weight.T, weight.T.contiguous()
+    states, h = table.new_empty(len(order), gru.hidden_size), table.new_zeros(len(visits), gru.hidden_size)
+    for step in schedule.steps:
+        first, end = firsts[step.start], firsts[step.stop]
+        x = torch.embedding_bag(table, ids[first:end], torch.from_numpy(firsts[step] - first))[0]
+        x, recalled = x.add_(input_bias), torch.addmm(bias, h[: len(x)], weight)
+        r, z = (x[:, :gates] + recalled[:, :gates]).sigmoid_().chunk(2, 1)
+        n = np.tanh(torch.addcmul(x[:, gates:], r, recalled[:, gates:]).numpy())
+        h = torch.lerp(torch.from_numpy(n), h[: len(x)], z, out=states[step])
+    return states.index_select(0, schedule.places)
+
+
 class Retain(VisitModel):
     def __init__(self, options: Options, conditions: int) -> None:
         super().__init__()
@@ -37,7 +61,7 @@ class Retain(VisitModel):
 
     def forward(self, window: Window) -> Tensor:
         visits, device, rate = window.visits, self.output.weight.device, self.options.dropout
-        layout = Ragged(visits.visit_counts, device)
+        layout = Sequences(visits.visit_counts, device)
         v = self.embedding(
             upload(visits.conditions.astype(np.int64), device), upload(visits.first_entries[:-1], device)
         )
@@ -45,11 +69,13 @@ class Retain(VisitModel):
         if self.options.gaps:
             gaps = np.log1p(np.diff(visits.days, prepend=0) * (visits.positions > 0))
             x = torch.cat([v, reverse(upload(gaps[:, None], device).to(v.dtype), layout)], 1)
-        alpha = layout.pad(self.alpha(all_states(self.alpha_gru, x, layout)).to(v.dtype), -torch.inf).softmax(
-            1
-        )
-        beta = self.beta(all_states(self.beta_gru, x, layout)).tanh()
-        context = (alpha.mT @ layout.pad(beta * v))[:, 0]
+        grus = self.alpha_gru, self.beta_gru
+        if self.training or torch.is_grad_enabled() or self.options.gaps or v.is_cuda:
+            g, h = (gru_states(gru, x, layout) for gru in grus)
+        else:
+            g, h = (_predicted_states(gru, self.embedding.weight, visits, layout) for gru in grus)
+        alpha = layout.pad(self.alpha(g).to(v.dtype), -torch.inf).softmax(1)
+        context = (alpha.mT @ layout.pad(self.beta(h).tanh() * v))[:, 0]
         logits: Tensor = self.output(dropout(context, rate, self.training))
         return logits
 
