@@ -3,6 +3,7 @@
 # Targets: all, extract, prepare, and each table's name. The logic is in workflow_scripts/clinrepro, and
 # each rule's files are listed in its planning/layout.py.
 
+import gc
 import sys
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from clinrepro.running import messages
 from clinrepro.running.call import Call
 from clinrepro.running.rule import every_step
 from clinrepro.settings import NAME_PATTERN
+
+gc.set_threshold(100_000)  # a graph of thousands of jobs is all lasting objects
 
 DEFAULT_CONFIG = Path("config/config.yaml")
 ENVIRONMENT = str(Path(workflow.basedir, "envs", "conda.yaml"))  # only under `--sdm conda`

@@ -1,10 +1,12 @@
 """The `clinrepro` command."""
 
+import importlib
 import itertools
 import os
 import subprocess
 import sys
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Literal, NoReturn
 
 import typer
@@ -18,6 +20,18 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+def _defer_efficiency_report() -> None:
+    """The Slurm plugin imports pandas for it, which is a fifth of Snakemake's start-up."""
+    name = "snakemake_executor_plugin_slurm.efficiency_report"
+
+    def create(*arguments: object, **options: object) -> None:
+        del sys.modules[name]
+        importlib.import_module(name).create_efficiency_report(*arguments, **options)
+
+    sys.modules[name] = ModuleType(name)
+    vars(sys.modules[name]).update(create_efficiency_report=create)
 
 
 def _become(module: str, *arguments: str) -> NoReturn:
@@ -44,7 +58,10 @@ def run(context: typer.Context) -> None:
             arguments[index] = str(workflow / "slurm")
     elsewhere = any(word.startswith(("--profile", "--executor")) for word in context.args)
     cores = [] if elsewhere else ["--cores", "all"]  # a later --cores wins
-    _become("snakemake", "--snakefile", str(workflow / "Snakefile"), *cores, *arguments)
+    _defer_efficiency_report()
+    from snakemake.cli import main
+
+    main(["--snakefile", str(workflow / "Snakefile"), *cores, *arguments])
 
 
 @app.command()

@@ -68,8 +68,8 @@ def _statements(node: ast.AST) -> Iterator[ast.AST]:
 
 
 @cache
-def _examine(module: str) -> tuple[str, list[str]]:
-    """A digest of a module's code, less comments, docstrings and layout, and the modules it imports."""
+def _examine(module: str) -> tuple[str, list[str], set[str]]:
+    """A digest of its code, less comments, docstrings and layout; the modules and libraries it imports."""
     tree, imported = ast.parse(_path(module).read_bytes(), _path(module)), []
     for node in _statements(tree):
         if (
@@ -82,7 +82,7 @@ def _examine(module: str) -> tuple[str, list[str]]:
         elif isinstance(node, ast.ImportFrom) and node.module:
             imported += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
     own = [name for name in imported if name.startswith("clinrepro.") and _path(name).is_file()]
-    return digest(ast.unparse(tree)), own
+    return digest(ast.unparse(tree)), own, {name.partition(".")[0] for name in imported}
 
 
 @cache
@@ -91,11 +91,21 @@ def package_digest() -> str:
     return digest([digest_file(path) for path in sorted(PACKAGE.rglob("[!.]*.py"))])
 
 
-def code_digest(modules: Iterable[str]) -> str:
-    """Covers the modules and all of the package that they import."""
-    digests, queue = dict[str, str](), list(modules)
+@cache
+def _reach(*modules: str) -> tuple[str, set[str]]:
+    digests, libraries, queue = dict[str, str](), set[str](), list(modules)
     while queue:
         if (module := queue.pop()) not in digests:
-            digests[module], imported = _examine(module)
-            queue += imported
-    return digest(digests)
+            digests[module], own, others = _examine(module)
+            queue += own
+            libraries |= others
+    return digest(digests), libraries
+
+
+def code_digest(modules: Iterable[str]) -> str:
+    """Covers the modules and all of the package that they import."""
+    return _reach(*modules)[0]
+
+
+def libraries_of(modules: Iterable[str]) -> set[str]:
+    return _reach(*modules)[1]

@@ -7,27 +7,30 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from snakemake.settings.types import DeploymentMethod
 
 from clinrepro.cluster.attempts import Attempts
-from clinrepro.cluster.executor import install
+from clinrepro.cluster.executor import THREAD_VARIABLES, install
 from clinrepro.cluster.groups import install_groups
-from clinrepro.cluster.settings import SiteSettings, take_settings
+from clinrepro.cluster.settings import FOR_THE_PLUGIN, SiteSettings, take_settings
 from clinrepro.cluster.site import Site
 from clinrepro.cluster.slurm import SlurmError
 from clinrepro.cluster.survey import survey
-from clinrepro.config.schema import Resources
 from clinrepro.errors import UserError, plain_errors
 from clinrepro.jobs import Job, write_json
 from clinrepro.planning.demands import Demand, estimate, group_of, wants_gpu
 from clinrepro.planning.layout import OUTPUTS, PRIVATE, SERVER
-from clinrepro.planning.modules import PACKAGE
+from clinrepro.planning.modules import PACKAGE, libraries_of
 from clinrepro.planning.plan import Plan
+from clinrepro.running.forks import Forks, heaviest
+from clinrepro.running.scheduling import install_scheduler
 from clinrepro.running.takeover import Claim, take_over
+
+FOR_A_CLUSTER = ("runtime", "gres", "slurm_extra", *FOR_THE_PLUGIN)
 
 
 @cache
@@ -37,10 +40,13 @@ def _has_local_gpu() -> bool:
     return b"GPU 0:" in subprocess.run(["nvidia-smi", "--list-gpus"], capture_output=True).stdout
 
 
-def _drop_default_rate_limit(scheduling: Any) -> None:
-    """No run reaches it, and under a limit each job that ends adds a timer that weighs all waiting jobs."""
-    if (limit := scheduling.max_jobs_per_timespan) and limit.max_jobs / limit.timespan >= 100:
-        scheduling.max_jobs_per_timespan = None
+def _arguments(step: str, spec: str, context: str, log: str) -> list[str]:
+    return [step, spec, "--context", context, "--log", log]
+
+
+def command_of(step: str) -> str:
+    arguments = _arguments(step, "{params.spec:q}", "{params.context:q}", "{log:q}")
+    return " ".join(["{params.python} -P -m clinrepro.steps", *arguments])
 
 
 class Call:
@@ -86,17 +92,45 @@ class Call:
             if plugin.name == "slurm" or (workflow.dryrun and self._on_cluster):
                 self._survey()
                 self._group_jobs()
+        self._drop_idle_directives()
+
+    def _drop_idle_directives(self) -> None:
+        """Snakemake would work each out for every job, and some of them many times."""
+        for rule in map(self._workflow.get_rule, OUTPUTS):
+            if not self._uses_conda:
+                rule.conda_env = None
+            if callable(rule.group) and not self._groups_jobs:
+                rule.group = None
+            for name in () if self._on_cluster else FOR_A_CLUSTER:
+                rule.resources[name] = None
 
     def _start(self, on_slurm: bool) -> None:
         workflow, self._on_cluster = self._workflow, self._workflow.non_local_exec
         if take_over():
             for lock in workflow.persistence.path.glob("locks/*.lock"):  # as `--unlock` does
                 lock.unlink()
-        _drop_default_rate_limit(workflow.scheduling_settings)
+        install_scheduler(workflow.scheduling_settings)
         claim = Claim()
         write_json(SERVER, self.plan.config.tracking.model_dump())
         if on_slurm:
             install(workflow, claim, self._site, self._attempts_at)
+        # Elsewhere a fork is unsafe, would miss the job's environment, or would idle on a login node.
+        deployment = workflow.deployment_settings.deployment_method
+        if sys.platform == "linux" and not (deployment or self._on_cluster):
+            forks = Forks()
+            for rule in map(workflow.get_rule, OUTPUTS):
+                if rule.shellcmd == command_of(rule.name):  # unless a user has changed it
+                    rule.run_func = partial(self._run, forks, rule.name, rule.run_func)
+
+    def _run(self, forks: Forks, step: str, in_a_shell: Callable[..., None], *given: Any) -> None:
+        _, _, params, wildcards, threads, resources, log, *_ = given
+        if not (library := heaviest(libraries_of(self.job(step, wildcards).setup["modules"]))):
+            in_a_shell(*given)
+            return
+        environment = dict.fromkeys(THREAD_VARIABLES, str(threads))
+        environment |= {"TMPDIR": resources.tmpdir} if resources.get("tmpdir") else {}
+        if not forks.run(library, environment, _arguments(step, params.spec, params.context, log[0])):
+            raise subprocess.CalledProcessError(1, step)
 
     def _survey(self) -> None:
         needs_gpus = any(wants_gpu(job, self.plan.graph) for job in self.plan.graph.of("train"))
@@ -150,8 +184,8 @@ class Call:
         if not (self._workflow.dryrun and key in self._estimates):
             self._estimates[key] = estimate(job, self.plan.graph, self._gets_gpu(job), is_queued)
         demand = self._estimates[key]
-        chosen = self.plan.config.resources.get(job.step, Resources())
-        demand = replace(demand, **chosen.model_dump(exclude_none=True))
+        if chosen := self.plan.config.resources.get(job.step):
+            demand = replace(demand, **chosen.model_dump(exclude_none=True))
         attempts = self._attempts.get(job.outputs["record"])
         return replace(
             demand,
@@ -167,9 +201,13 @@ class Call:
         # profiles/default caps how many runs share the GPU.
         return {"threads": demand.threads, "mem_mb": demand.mem_mb, "local_gpu_jobs": int(demand.gpu)}
 
+    @property
+    def _uses_conda(self) -> bool:
+        return DeploymentMethod.CONDA in self._workflow.deployment_settings.deployment_method
+
     @cached_property
     def python(self) -> str:
-        if DeploymentMethod.CONDA not in self._workflow.deployment_settings.deployment_method:
+        if not self._uses_conda:
             return shlex.quote(sys.executable)
         # The conda environment gets this package through a link, since its folder may hold other libraries.
         link = Path(PRIVATE, "python_path", PACKAGE.name)

@@ -4,26 +4,26 @@ import inspect
 import json
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
+from snakemake.common import overwrite_function_params
 from snakemake.io import ancient
+from snakemake.resources import Resource
 
-from clinrepro.cluster.settings import FOR_THE_PLUGIN
 from clinrepro.jobs import digest, write_json
 from clinrepro.planning.demands import is_light
 from clinrepro.planning.graph import is_outdated
 from clinrepro.planning.layout import OUTPUTS, PRIVATE, log_of
-from clinrepro.running.call import Call
+from clinrepro.running.call import FOR_A_CLUSTER, Call, command_of
 
 Wildcards = Mapping[str, str]
 
 # Snakemake's memory of past params can be lost, or lag behind jobs that outlived it. So every job has this
 # file as an input, whose age is ignored unless the fingerprint in the job's record is out of date.
 CHANGE_MARK = Path(PRIVATE, "settings_or_code_changed")
-RESOURCES = ("mem_mb", "runtime", "local_gpu_jobs", "gres", "slurm_extra", *FOR_THE_PLUGIN)
+RESOURCES = ("mem_mb", "local_gpu_jobs", *FOR_A_CLUSTER)
 LONGEST_ARGUMENT = 50_000
 SPEC = ("names", "settings", "code", "needs", "upstream", "fingerprint", "recipe", "outputs")
 
@@ -43,6 +43,12 @@ def _argument(value: object) -> str:
     return str(path)
 
 
+def _inspected[F: Callable[..., object]](function: F) -> F:
+    """Or Snakemake works out its signature anew, two or three times for each call."""
+    overwrite_function_params(function, dict(inspect.signature(function).parameters))
+    return function
+
+
 class Rule:
     def __init__(self, call: Call, step: str) -> None:
         self._call, self._step = call, step
@@ -51,11 +57,9 @@ class Rule:
         self.threads = self._resource("threads")
         self.resources = {name: self._resource(name) for name in RESOURCES}
         self.params = {"spec": self._spec, "context": self._context, "python": self._python}
-        self.command = (
-            f"{{params.python}} -P -m clinrepro.steps {step} {{params.spec:q}} "
-            "--context {params.context:q} --log {log:q}"
-        )
+        self.command = command_of(step)
 
+    @_inspected
     def inputs(self, wildcards: Wildcards) -> list[str]:
         self._call.begin()
         job, jobs = self._call.job(self._step, wildcards), self._call.plan.graph.jobs
@@ -65,35 +69,38 @@ class Rule:
             return [*files, str(CHANGE_MARK)]
         return [*files, ancient(str(CHANGE_MARK))]
 
+    @_inspected
     def _group(self, wildcards: Wildcards) -> str | None:
         return self._call.group(self._call.job(self._step, wildcards))
 
     def _resource(self, name: str) -> Callable[[Wildcards, int], str | int | None]:
+        @_inspected
         def value(wildcards: Wildcards, attempt: int) -> str | int | None:
-            return self._call.resources(self._call.job(self._step, wildcards), attempt, self.is_local).get(
-                name
-            )
+            job = self._call.job(self._step, wildcards)
+            return self._call.resources(job, attempt, self.is_local).get(name)
 
-        # Or Snakemake works it out anew, three times for each resource of each job.
-        value.__signature__ = inspect.signature(value)  # type: ignore[attr-defined]
         return value
 
+    @_inspected
     def _spec(self, wildcards: Wildcards) -> str:
-        job = asdict(self._call.job(self._step, wildcards))
-        return _argument({key: job[key] for key in SPEC})
+        job = self._call.job(self._step, wildcards)
+        return _argument({key: getattr(job, key) for key in SPEC})
 
     # These two take `input`, so that Snakemake never watches them for changes.
+    @_inspected
     def _context(self, wildcards: Wildcards, input: object) -> str:
         job = self._call.job(self._step, wildcards)
         setup = job.setup | {"gpu": self._call.gpu_use(job)}
         return _argument({"files": job.files, "labels": job.labels, "setup": setup})
 
+    @_inspected
     def _python(self, wildcards: Wildcards, input: object) -> str:
         return self._call.python
 
 
 def every_step(call: Call) -> SimpleNamespace:
     """`.train` serves rule `train`."""
+    _inspected(Resource.evaluate)
     if not CHANGE_MARK.exists():
         _renew_change_mark()
     return SimpleNamespace(**{step: Rule(call, step) for step in OUTPUTS})

@@ -14,7 +14,7 @@ import signal
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
@@ -100,13 +100,13 @@ def _json_or_file(argument: str) -> object:
     return json.loads(argument) if argument.startswith("{") else read_json(argument)
 
 
-def main() -> int:
+def main(words: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m clinrepro.steps")
     parser.add_argument("step")
     parser.add_argument("spec", type=_json_or_file)
     parser.add_argument("--context", type=_json_or_file, required=True)
     parser.add_argument("--log", type=Path)
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(words)
     job = Job(step=arguments.step, **arguments.spec, **arguments.context)
 
     # A library's output or traceback can quote a record, so it goes to the private log alone.
