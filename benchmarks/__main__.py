@@ -1,84 +1,38 @@
-"""./run python -m benchmarks [PART ...]: clinrepro beside its baselines."""
+"""./run python -m benchmarks [PART ...]: every stage and model of clinrepro beside its baselines."""
 
 import argparse
+import importlib
+import inspect
+import time
 
-PARTS = (
-    "preparation",
-    "step",
-    "models",
-    "running",
-    "sequences",
-    "behrt",
-    "msmn",
-    "scoring",
-    "umls",
-    "notes",
-    "bert",
-    "mime",
-    "mime_models",
-)
+from benchmarks import harness
+
+# Each part is a module whose `run` takes the options that it names. Those with a `device` train models.
+STAGES = ("preparation", "notes", "umls", "sequences", "scoring", "running")
+MODELS = ("transicd_step", "msmn_step", "behrt_step", "bert_step", "mime_step", "model_steps")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
-    parser.add_argument("parts", nargs="*", default=["preparation", "step"], help=f"of {', '.join(PARTS)}")
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(STAGES + MODELS)}; by default all")
+    parser.add_argument(
+        "--device", choices=["cpu", "cuda"], default="cpu", help="cuda times the models alone"
+    )
     parser.add_argument("--patients", type=int, default=5000, help="5000 is about 400 MB of notes")
     parser.add_argument("--cprd-patients", type=int, default=1_600_000, help="1600000 is 11 GB of files")
     parser.add_argument(
-        "--no-recipe", action="store_true", help="skip the baseline that takes minutes and 16 GB"
+        "--no-recipe", dest="with_recipe", action="store_false", help="skip the slowest and largest baselines"
     )
-    arguments = parser.parse_args()
-    if set(arguments.parts) - set(PARTS):
-        parser.error(f"the parts are {', '.join(PARTS)}")
-    if "preparation" in arguments.parts:
-        from benchmarks import preparation
-
-        preparation.run(arguments.patients)
-    if "step" in arguments.parts:
-        from benchmarks import transicd_step
-
-        transicd_step.run(arguments.device, not arguments.no_recipe)
-    if "models" in arguments.parts:
-        from benchmarks import model_steps
-
-        model_steps.run(arguments.device)
-    if "running" in arguments.parts:
-        from benchmarks import running
-
-        running.run()
-    if "sequences" in arguments.parts:
-        from benchmarks import sequences
-
-        sequences.run(arguments.cprd_patients)
-    if "behrt" in arguments.parts:
-        from benchmarks import behrt_step
-
-        behrt_step.run(arguments.device, not arguments.no_recipe)
-    if "msmn" in arguments.parts:
-        from benchmarks import msmn_step
-
-        msmn_step.run(arguments.device, not arguments.no_recipe)
-    if "scoring" in arguments.parts:
-        from benchmarks import scoring
-
-        scoring.run()
-    if "umls" in arguments.parts:
-        from benchmarks import umls
-
-        umls.run(megabytes=2000)
-    if "notes" in arguments.parts:
-        from benchmarks import notes
-
-        notes.run()
-    if "bert" in arguments.parts:
-        from benchmarks import bert_step
-
-        bert_step.run(arguments.device, not arguments.no_recipe)
-    if "mime" in arguments.parts:
-        from benchmarks import mime_step
-
-        mime_step.run(arguments.device)
-    if "mime_models" in arguments.parts:
-        from benchmarks import mime_step
-
-        mime_step.run_models(arguments.device)
+    options = parser.parse_args()
+    if set(options.parts) - {*STAGES, *MODELS}:
+        parser.error(f"the parts are {', '.join(STAGES + MODELS)}")
+    harness.begin(options.device)
+    for part in options.parts or (MODELS if options.device == "cuda" else STAGES + MODELS):
+        run, started = importlib.import_module(f"benchmarks.{part}").run, time.perf_counter()
+        run(
+            **{
+                name: value
+                for name, value in vars(options).items()
+                if name in inspect.signature(run).parameters
+            }
+        )
+        print(f"\n`{part}` took {time.perf_counter() - started:.0f} s.", flush=True)

@@ -6,11 +6,10 @@ import numpy as np
 import torch
 
 from benchmarks.harness import compare
-from benchmarks.model_steps import timed
+from benchmarks.model_steps import set_device, stock_step, timed, where
 from benchmarks.plain_behrt import PlainBehrt
 from clinrepro.models import behrt
 from clinrepro.tasks.visit_masked import MaskedTask
-from clinrepro.training.hardware import autocast, choose_device
 from clinrepro.training.loop import Trainer
 from clinrepro.visits.histories import Histories
 
@@ -18,10 +17,7 @@ OPTIONS, CONDITIONS = behrt.Options().pretraining(), 301
 
 
 def set_up(device_name, steps, median):
-    torch.set_num_threads(1)
-    torch.manual_seed(0)
-    device = choose_device() if device_name == "cuda" else torch.device("cpu")
-    random = np.random.default_rng(0)
+    device, random = set_device(device_name), np.random.default_rng(0)
     # A visit is 1.3 conditions and a SEP.
     counts = np.round((median - 1) / 2.3 * random.lognormal(0, 0.6, steps * OPTIONS.batch_size)).clip(min=1)
     sizes = 1 + random.poisson(0.3, int(counts.sum()))
@@ -41,18 +37,15 @@ def ours(*arguments):
 def plain(is_recipe, *arguments):
     own, task = set_up(*arguments)
     model = PlainBehrt(own, eager=is_recipe)
-    optimiser = torch.optim.AdamW(
-        model.parameters(), OPTIONS.learning_rate, fused=None if is_recipe else True
-    )
 
-    def step(rows):
+    def loss_of(rows):
         batch = task.batch(rows)
-        with autocast(task.device, torch.float32 if is_recipe else task.precision):
-            loss = model.masked_loss(batch, OPTIONS.max_tokens if is_recipe else batch.tokens.lengths.max())
-        loss.backward()
-        optimiser.step()
-        optimiser.zero_grad()
+        return model.masked_loss(batch, OPTIONS.max_tokens if is_recipe else batch.tokens.lengths.max())
 
+    precision, fused = (torch.float32, None) if is_recipe else (task.precision, True)
+    step = stock_step(
+        model.parameters(), loss_of, task.device, precision, lr=OPTIONS.learning_rate, fused=fused
+    )
     return timed(step, len(task), len(task.train.conditions), OPTIONS, task.device)
 
 
@@ -60,7 +53,6 @@ def run(device, with_recipe):
     contenders = {"clinrepro": ours, "stock, padded to the longest": partial(plain, False)}
     if with_recipe:
         contenders["recipe: float32, eager, padded to 64"] = partial(plain, True)
-    where = torch.cuda.get_device_name() if device == "cuda" else "one CPU thread"
     for median in (24, 60):
-        title = f"BEHRT masked step: 256 patients, median {median} tokens, {where}"
+        title = f"BEHRT masked step: 256 patients, median {median} tokens, {where(device)}"
         compare(title, contenders, device, 40 if device == "cuda" else 2, median)

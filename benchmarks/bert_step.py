@@ -7,18 +7,15 @@ import torch
 import transformers
 
 from benchmarks.harness import compare
-from benchmarks.model_steps import timed
+from benchmarks.model_steps import random_chunks, set_device, stock_step, timed, where
 from benchmarks.plain_bert import PlainBert, PlainClassifier
 from clinrepro.layers import bert
 from clinrepro.models import clinicalbert
-from clinrepro.stays.examples import Stays
 from clinrepro.tasks.language import LanguageTask
 from clinrepro.tasks.sentence_pairs import SentencePairs
-from clinrepro.tasks.stay_data import StayData
 from clinrepro.tasks.stay_neural import ChunkTask, Spelling
 from clinrepro.text.documents import offsets_of
 from clinrepro.text.passages import Passages
-from clinrepro.training.hardware import autocast, choose_device
 from clinrepro.training.loop import Trainer
 
 CONFIG = transformers.BertConfig()  # BERT-base
@@ -31,10 +28,8 @@ def random_text(random, lengths, per_document):
 
 
 def set_up(device_name, steps, kind, batch_size, tokens):
-    """Notes have 100 sentences of median 20 subwords. A stay's chunks are full, but for its last."""
-    torch.set_num_threads(1)
-    torch.manual_seed(0)
-    device, random = choose_device("required" if device_name == "cuda" else "never"), np.random.default_rng(0)
+    """Notes have 100 sentences of median 20 subwords."""
+    device, random = set_device(device_name), np.random.default_rng(0)
     examples, sizes = steps * batch_size, {"batch_size": batch_size, "max_tokens": tokens}
     if kind == "masked":
         options = clinicalbert.Options().phase(0).model_copy(update=sizes)
@@ -42,19 +37,8 @@ def set_up(device_name, steps, kind, batch_size, tokens):
         pairs = SentencePairs(text, np.arange(examples), tokens, SPECIAL)
         return options, LanguageTask(pairs, pairs, options, device), examples
     options = clinicalbert.Options(**sizes)
-    is_last = random.random(examples) < 0.2
-    text = random_text(
-        random,
-        (random.normal(490, 50, examples) * np.where(is_last, random.random(examples), 1)).astype(int) + 1,
-        1,
-    )
-    rows = np.arange(examples)
-    stays = Stays(rows, rows % 2 == 0, rows, rows, rows >= 0)
-    return (
-        options,
-        ChunkTask(StayData(text, stays, stays, {}), Spelling(tokens - 2, 100), options, device),
-        examples,
-    )
+    data = random_chunks(random, examples, 490, CONFIG.vocab_size)
+    return options, ChunkTask(data, Spelling(tokens - 2, 100), options, device), examples
 
 
 def ours(*arguments):
@@ -72,18 +56,14 @@ def plain(is_recipe, *arguments):
     config = transformers.BertConfig(attn_implementation="eager" if is_recipe else "sdpa")
     model = PlainClassifier(config, SPECIAL) if isinstance(task, ChunkTask) else PlainBert(config, is_recipe)
     model.to(task.device).train()
-    optimiser = torch.optim.AdamW(
-        model.parameters(), options.learning_rate, fused=None if is_recipe else True
+
+    def loss_of(rows):
+        return model(task.batch(rows), options.max_tokens if is_recipe else None)
+
+    precision, fused = (torch.float32, None) if is_recipe else (task.precision, True)
+    step = stock_step(
+        model.parameters(), loss_of, task.device, precision, 1, lr=options.learning_rate, fused=fused
     )
-
-    def step(rows):
-        with autocast(task.device, torch.float32 if is_recipe else task.precision):
-            loss = model(task.batch(rows), options.max_tokens if is_recipe else None)
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
-        optimiser.step()
-        optimiser.zero_grad()
-
     return timed(step, examples, len(task), options, task.device)
 
 
@@ -95,13 +75,12 @@ def run(device, with_recipe):
     if with_recipe:
         contenders["recipe: float32, eager, fixed length, every position's logits"] = partial(plain, True)
     on_gpu = device == "cuda"
-    where = torch.cuda.get_device_name() if on_gpu else "one CPU thread"
     cases = [("masked", 64, 128), ("masked", 8, 512), ("fine-tuning", 14, 512)]
     for case in cases if on_gpu else [("masked", 16, 128), ("masked", 4, 512), ("fine-tuning", 4, 512)]:
         compare(
-            "BERT-base {} step: {} × {}, ".format(*case) + where,
+            "BERT-base {} step: {} × {}, ".format(*case) + where(device),
             contenders,
             device,
-            20 if on_gpu else 2,
+            20 if on_gpu else 1,
             *case,
         )

@@ -1,11 +1,25 @@
 """Runs each contender in its own process, so that peak memory is its own, and prints the ratios."""
 
 import multiprocessing
+import os
+import platform
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
+from importlib.metadata import version
 
 from clinrepro.steps.__main__ import peak_memory_mb
+
+START = {"method": "spawn"}
+
+
+def begin(device):
+    """On a GPU the memory that counts is the card's, so contenders may share their imports."""
+    if device == "cuda":
+        START["method"] = "forkserver"
+        multiprocessing.set_forkserver_preload(["benchmarks.bert_step", "torch._dynamo"])
+    cores = len(os.sched_getaffinity(0))
+    print(f"Generated data; {cores} cores, Python {platform.python_version()}, torch {version('torch')}.")
 
 
 def median_seconds(work, repeats):
@@ -23,7 +37,7 @@ def _measured(contender, arguments):
 
 
 def measure(contender, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context(START["method"])) as pool:
         return pool.submit(_measured, contender, arguments).result()
 
 

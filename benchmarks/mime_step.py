@@ -1,14 +1,13 @@
 """One optimiser step of MiME at the paper's size, on random visits with its vocabulary and lengths."""
 
 import importlib
-import time
 from functools import partial
 
 import numpy as np
 import torch
 
-from benchmarks.harness import compare, measure
-from benchmarks.model_steps import timed
+from benchmarks.harness import compare
+from benchmarks.model_steps import beside_stock, set_device, timed, where, with_layers
 from benchmarks.plain_mime import padded_objective
 from clinrepro.config.entries import resolve_model
 from clinrepro.config.schema import Config
@@ -16,8 +15,7 @@ from clinrepro.nested.visits import Nested
 from clinrepro.tasks.nested_data import Codes, NestedData, Patients
 from clinrepro.tasks.nested_model import HEADS, choose_width
 from clinrepro.tasks.nested_task import NestedTask
-from clinrepro.training.hardware import autocast, choose_device, choose_precision
-from clinrepro.training.loop import Trainer
+from clinrepro.training.hardware import autocast, choose_precision
 
 DIAGNOSES, TREATMENTS = 388, 1923
 CODES = Codes(
@@ -52,10 +50,7 @@ def random_patients(count, visits_below):
 
 
 def set_up(name, device_name, steps, visits_below, head="case_control"):
-    torch.set_num_threads(1)
-    torch.manual_seed(0)
-    device = choose_device("required") if device_name == "cuda" else torch.device("cpu")
-    torch.set_flush_denormal(True)
+    device = set_device(device_name)
     entry = resolve_model(name, Config(scale="paper"))
     module, options = importlib.import_module(f"clinrepro.models.{entry.module}"), entry.options
     patients = random_patients(steps * options.batch_size, visits_below)
@@ -64,15 +59,15 @@ def set_up(name, device_name, steps, visits_below, head="case_control"):
     return model, NestedTask(NestedData(CODES, patients, patients, patients.visits), options, device), options
 
 
-def ours(*arguments):
+def nested_step(is_stock, *arguments):
     model, task, options = set_up(*arguments)
-    step = Trainer(model, task, options, task.precision).step
-    return timed(step, len(task), len(task.data.train.visits.treatments), options, task.device)
+    return with_layers(is_stock, model, task, options, len(task.data.train.visits.treatments))
 
 
 def plain(precision, *arguments):
     model, task, options = set_up(*arguments)
     precision = choose_precision(precision, task.device)
+    torch.use_deterministic_algorithms(False)
     # Adam's own decay is the L2 term's gradient, at no cost.
     groups = [
         {"params": [each for each in model.parameters() if each.ndim == ndim], "weight_decay": decay}
@@ -90,29 +85,22 @@ def plain(precision, *arguments):
     return timed(step, len(task), len(task.data.train.visits.treatments), options, task.device)
 
 
-def dev_pass(*arguments):
-    """Seconds for 1,000 patients."""
-    model, task, _ = set_up(*arguments)
-    task.evaluate(model)
-    started = time.perf_counter()
-    task.evaluate(model)
-    return (time.perf_counter() - started) * 1000 / len(task), None
-
-
 def run(device):
     contenders = {
-        "clinrepro": ours,
-        "stock, padded to the largest, float32": partial(plain, "float32"),
-        "the same in mixed precision": partial(plain, "auto"),
+        "clinrepro": partial(nested_step, False),
+        "stock, padded to the largest": partial(plain, "float32"),
     }
-    where = torch.cuda.get_device_name() if device == "cuda" else "one CPU thread"
+    if choose_precision("auto", torch.device(device)) != torch.float32:
+        contenders["the same in mixed precision"] = partial(plain, "auto")
     for shape, visits_below in SHAPES.items():
-        compare(f"MiME step: 20 patients of {shape}, {where}", contenders, "mime", device, 50, visits_below)
-
-
-def run_models(device):
-    print("\n| model | case-control step, ms | dev, ms for 1,000 | sequential step, ms | dev, ms for 1,000 |")
-    print("| --- | --- | --- | --- | --- |")
-    for name in MODELS:
-        times = [measure(work, name, device, 50, 150, head)[0] for head in HEADS for work in (ours, dev_pass)]
-        print(f"| `{name}` | {' | '.join(f'{seconds * 1000:.1f}' for seconds in times)} |", flush=True)
+        compare(
+            f"MiME step: 20 patients of {shape}, {where(device)}",
+            contenders,
+            "mime",
+            device,
+            50,
+            visits_below,
+        )
+    cases = {f"`{name}`": (nested_step, name, device, 50, 150) for name in MODELS}
+    cases["`mime`, sequential"] = nested_step, "mime", device, 50, 150, "sequential"
+    beside_stock(f"A case-control step on E4's histories, {where(device)}", cases)

@@ -6,18 +6,17 @@ import numpy as np
 import torch
 
 from benchmarks.harness import compare
-from benchmarks.model_steps import paper_options, random_data, timed
+from benchmarks.model_steps import paper_options, random_data, set_device, timed, where
 from benchmarks.plain_msmn import PlainMsmn, padded
 from clinrepro.tasks.coding_neural import CodingTask
-from clinrepro.training.hardware import autocast, choose_device, choose_precision
+from clinrepro.training.hardware import autocast, choose_precision
 from clinrepro.training.loop import Trainer
 
 ALL_CODES = 8921
 
 
 def prepared(codes, lengths, device_name):
-    torch.set_num_threads(1)
-    device = choose_device("required" if device_name == "cuda" else "never")
+    device = set_device(device_name)
     module, options = paper_options("msmn", codes, batch_size=len(lengths))
     data = random_data(options, lengths, codes)
     return module.build(options, data.lexicon).to(device), options, data, device
@@ -77,16 +76,16 @@ def run(device, with_recipe, sizes=("50", "full", "longest")):
         "stock": partial(plain, "stock"),
         "stock, one note at a time, synonyms encoded once": partial(plain, "alone"),
     } | ({"recipe": partial(plain, "recipe")} if with_recipe else {})
-    where = f"seconds a note, {torch.cuda.get_device_name() if device == 'cuda' else 'one CPU thread'}"
+    unit = f"seconds a note, {where(device)}"
     if "50" in sizes:
         lengths = [800, 1200, 1600, 2500]
-        compare(f"MSMN on 50 codes: notes of {lengths} tokens; {where}", contenders, 50, lengths, device)
+        compare(f"MSMN on 50 codes: notes of {lengths} tokens; {unit}", contenders, 50, lengths, device)
         lengths = np.linspace(100, 600, 16).astype(int)
-        title = f"MSMN on 50 codes: 16 notes of 100 to 600 tokens; {where}"
+        title = f"MSMN on 50 codes: 16 notes of 100 to 600 tokens; {unit}"
         compare(title, contenders, 50, lengths, device)
     if "full" in sizes:
-        title = f"MSMN on 8,921 codes: 16 notes, of 1,000 and 2,000 tokens in turn; {where}"
+        title = f"MSMN on 8,921 codes: 16 notes, of 1,000 and 2,000 tokens in turn; {unit}"
         compare(title, contenders, ALL_CODES, [1000, 2000] * 8, device)
     if "longest" in sizes:
-        title = f"MSMN on 8,921 codes: 16 notes of 4,000 tokens; {where}"
+        title = f"MSMN on 8,921 codes: 16 notes of 4,000 tokens; {unit}"
         compare(title, {"clinrepro": ours}, ALL_CODES, [4000] * 16, device)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from benchmarks.harness import compare
-from benchmarks.model_steps import note_lengths, our_step, random_data, timed
+from benchmarks.model_steps import coding_step, note_lengths, random_data, timed, where
 from benchmarks.plain_models import PlainTransIcd
 from clinrepro.models import transicd
 from clinrepro.training.hardware import autocast, choose_precision
@@ -43,14 +43,13 @@ def plain(way, device_name, steps, median):
 
 def run(device, with_recipe):
     contenders = {
-        "clinrepro": partial(our_step, "transicd", 50),
+        "clinrepro": partial(coding_step, False, "transicd", 50),
         "stock, padded to the longest": partial(plain, "padded"),
     }
     if device == "cpu":  # on a GPU this only multiplies the launches
         contenders["stock, one note at a time"] = partial(plain, "alone")
     if with_recipe:
         contenders["recipe: float32, padded to 2,500"] = partial(plain, "recipe")
-    where = torch.cuda.get_device_name() if device == "cuda" else "one CPU thread"
     for median in (1000, 200):
-        title = f"TransICD step: 8 notes, median {median:,} tokens, {where}"
+        title = f"TransICD step: 8 notes, median {median:,} tokens, {where(device)}"
         compare(title, contenders, device, 40 if device == "cuda" else 3, median)

@@ -9,6 +9,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from benchmarks.plain_models import PlainTransIcd
+from benchmarks.stock_layers import stock_layers
 from clinrepro.layers.label_attention import attention_weights
 from clinrepro.layers.ragged import Ragged
 from clinrepro.models import caml, leam, transicd
@@ -149,6 +150,25 @@ def test_leams_label_vectors_start_as_the_mean_of_their_titles_known_words():
 
     assert_close(model.labels.weight[0], (model.words.weight[4] + model.words.weight[7]) / 2)
     assert not torch.equal(model.labels.weight[1], model.labels.weight[2])
+
+
+@pytest.mark.parametrize("name", [name for name in NEURAL if name not in ("transicd", "msmn")])
+def test_our_layers_equal_the_benchmarks_stock_ones_in_loss_and_gradients(name, device):
+    trainer = small_trainer(name, device)
+    model, batch = trainer.model.double().eval(), trainer.task.batch(np.arange(8))
+    if "laat" in name:  # the stock LSTM reads padding
+        batch = replace(batch, tokens=Tokens.of(documents(np.arange(24).reshape(8, 3) + 2), device))
+    batch = replace(batch, truth=batch.truth.double())
+    weights = [it for key, it in model.named_parameters() if it.requires_grad and not key.startswith("lstm.")]
+    for layer in model.modules():
+        layer.training = isinstance(layer, nn.RNNBase)  # or cuDNN keeps nothing for a backward pass
+
+    ours = model.objective(batch)
+    with stock_layers(model):
+        stock = model.objective(batch)
+
+    assert_close(ours, stock)
+    assert_close(*(torch.autograd.grad(loss, weights) for loss in (ours, stock)))
 
 
 @pytest.mark.parametrize("name", NEURAL)
