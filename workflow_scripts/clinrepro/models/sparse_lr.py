@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import PositiveFloat, PositiveInt
-from sklearn.linear_model import LogisticRegression
 
 from clinrepro.tasks.coding_data import Lexicon
 from clinrepro.tasks.coding_linear import Keys, LinearModel
 from clinrepro.tasks.coding_options import LinearOptions
 from clinrepro.text.documents import UNK
+from clinrepro.training.working_sets import WorkingSets
 
 
 class Options(LinearOptions):
@@ -22,5 +22,10 @@ def build(options: Options, lexicon: Lexicon) -> LinearModel:
         pairs = ids[:-1].astype(np.int64) * lexicon.id_count + ids[1:]
         return np.concatenate([ids[known], pairs[known[:-1] & known[1:]]])
 
-    classifier = LogisticRegression(alpha=1 / options.c, l1_ratio=1, solver="liblinear")
-    return LinearModel(keys=words_and_pairs, counts=False, min_notes=options.min_notes, classifier=classifier)
+    return LinearModel(
+        keys=words_and_pairs,
+        counts=False,
+        min_notes=options.min_notes,
+        classifier=WorkingSets(alpha=1 / options.c),
+        layout="csc",
+    )

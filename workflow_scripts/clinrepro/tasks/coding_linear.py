@@ -1,7 +1,7 @@
 """Trains a scikit-learn baseline, one classifier a code, and writes the same files as a neural run."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,7 @@ class LinearModel:
     counts: bool  # whether a feature's value is its count, or 1
     min_notes: int  # training notes that must hold a feature
     classifier: Any  # an unfitted scikit-learn linear classifier
+    layout: Literal["csr", "csc"] = "csr"  # which the classifier reads without a copy
 
 
 def _choose_features(model: LinearModel, notes: Documents) -> Keys:
@@ -54,8 +55,9 @@ def fit(job: Job, module: Any, options: LinearOptions, checkpoint: Checkpoint) -
     data = load_data(job, options.max_tokens)
     model: LinearModel = module.build(options, data.lexicon)
     features = _choose_features(model, data.train.tokens)
-    x = _matrix(model, features, data.train.tokens)
+    x = _matrix(model, features, data.train.tokens).asformat(model.layout)
     fitted = fit_labels(job, model.classifier, x, data.train.truth, checkpoint, ("notes", "code"))
+    del x
     save_file(fitted.arrays | {"features": features}, job.output("weights"))
     dev, test = (fitted.logits(_matrix(model, features, notes)) for notes in (data.dev.tokens, data.test))
     summary = save_run(job, data, dev, test) | {"parameters": fitted.parameters}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import sklearn
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, parallel_config
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
@@ -34,7 +34,9 @@ class Fitted:
         return int(self.weights.nnz + len(self.bias))
 
     def logits(self, x: sparse.csr_matrix) -> NDArray[np.float32]:
-        return np.ascontiguousarray((self.weights @ x.T).toarray().T + self.bias)
+        logits: NDArray[np.float32] = (self.weights @ x.T).toarray("F").T
+        logits += self.bias
+        return logits
 
 
 def _fit_label(
@@ -44,7 +46,6 @@ def _fit_label(
         return sparse.csr_matrix((1, x.shape[1]), dtype=np.float32), np.inf if truth.any() else -np.inf
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # CAML's baseline stops after 20 passes by design
-        warnings.filterwarnings("ignore", "The solver 'liblinear'")  # see the pin in pyproject.toml
         fitted = sklearn.clone(classifier).fit(x, truth)
     return sparse.csr_matrix(fitted.coef_, dtype=np.float32), float(fitted.intercept_[0])
 
@@ -58,9 +59,10 @@ def fit_labels(
     words: tuple[str, str],
 ) -> Fitted:
     """`words` name the examples and one label, for the log."""
-    classifier, (examples, label) = classifier.set_params(random_state=job.settings["seed"]), words
-    # Snakemake sets this to the job's threads. Processes, because liblinear's threads share one generator.
-    workers = int(os.environ.get("OMP_NUM_THREADS", "1"))
+    examples, label = words
+    if "random_state" in classifier.get_params():
+        classifier.set_params(random_state=job.settings["seed"])
+    workers = int(os.environ.get("OMP_NUM_THREADS", "1"))  # Snakemake sets this to the job's threads
     hardware = {"device": "cpu", "threads": workers, "sklearn": sklearn.__version__}
     job.write(job.progress_file, {"hardware": hardware, "curves": []}, checkpoint.usage)
 
@@ -78,7 +80,9 @@ def fit_labels(
         rows.append(sparse.csr_matrix(parts, (len(biases), x.shape[1])))
         print(f"Resuming after {label} {len(biases)}.", flush=True)
     progress = Progress(truth.shape[1], len(biases))
-    for row, intercept in Parallel(workers, return_as="generator")(
+    with parallel_config("loky", inner_max_num_threads=1):  # or each process would take all the threads
+        parallel = Parallel(workers, return_as="generator")
+    for row, intercept in parallel(
         delayed(_fit_label)(classifier, x, column) for column in truth.T[len(biases) :]
     ):
         with checkpoint.changing():
