@@ -78,6 +78,7 @@ def test_lower_case_and_white_space_are_pythons():
     note = "a".join(map(chr, range(0x3100))).replace("[", "") + " ΟΔΟΣ admission\r\ndate: admission\ndate:"
 
     assert cleaned([note], False) == [" ".join(plain_clean(note))]
+    assert cleaned([note[:250]], False) == [" ".join(plain_clean(note[:250]))]  # ASCII alone
 
 
 @pytest.mark.parametrize(

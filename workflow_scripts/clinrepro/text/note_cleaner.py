@@ -19,10 +19,16 @@ _AFTER_NUMBERS = (
 )
 
 
+def _lower(texts: pa.Array) -> pa.Array:
+    """Arrow's lower case is not Python's for İ or a final Σ."""
+    if pc.all(pc.string_is_ascii(texts)).as_py():
+        return pc.ascii_lower(texts)
+    return pa.array([text.lower() for text in texts.to_pylist()], pa.string())
+
+
 def clean_words(texts: pa.Array, whole_decimals: bool) -> pa.ListArray:
     """Each text's white-space words. Its first and its last may be empty."""
-    # Arrow's lower case is not Python's for İ or a final Σ.
-    texts = pa.array([(text or "").lower() for text in texts.to_pylist()], pa.string())
+    texts = _lower(texts.cast(pa.string()).fill_null(""))
     numbers = (_MARKER, r"\1\2\3") if whole_decimals else (r"[0-9]+\.", "")
     rules = r"--|__+|==" if whole_decimals else r"--|__|=="
     for pattern, replacement in ((r"\[[^\]]*\]", ""), numbers, *_AFTER_NUMBERS, (rules, "")):
