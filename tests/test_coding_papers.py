@@ -29,7 +29,8 @@ def built(name, device, texts=None, codes=None, **settings):
 
 
 def batch_of(truth, device):
-    return Batch(Tokens.of(documents(NOTES), device), torch.tensor(truth, dtype=torch.float64, device=device))
+    on_device = torch.tensor(truth, dtype=torch.float64, device=device)
+    return Batch(Tokens.of(documents(NOTES), device), on_device, np.array(truth, bool))
 
 
 @pytest.mark.parametrize("whole_queries", [0, 512], ids=["chunked", "whole"])

@@ -13,7 +13,7 @@ from clinrepro.text.documents import Integers, offsets_of, spans
 def upload(array: NDArray[np.generic], device: torch.device) -> Tensor:
     """Copy to a device without making the host wait for the work queued there."""
     tensor = torch.from_numpy(np.ascontiguousarray(array))
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 def largest(x: Tensor) -> tuple[Tensor, Tensor]:

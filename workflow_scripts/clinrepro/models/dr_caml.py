@@ -38,8 +38,9 @@ class DrCaml(Caml):
         nn.init.xavier_uniform_(self.title_output.weight)
 
     def objective(self, batch: Batch[Tokens]) -> Tensor:
+        assert batch.truth_on_host is not None
         loss, notes_with = super().objective(batch), batch.truth.sum(0)
-        if not len(rows := np.flatnonzero(notes_with.cpu().numpy())):
+        if not len(rows := np.flatnonzero(batch.truth_on_host.any(0))):
             return loss
         titles, present = Tokens.of(self.titles.take(rows), loss.device), upload(rows, loss.device)
         features, positions = self.title_convolution(self.title_words(titles.ids), titles.layout)

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from clinrepro.layers.ragged import Layout, Ragged, upload
@@ -33,6 +35,7 @@ class Tokens(DeviceTokens):
 class Batch[T: DeviceTokens]:
     tokens: T
     truth: Tensor  # [notes, codes]
+    truth_on_host: NDArray[np.bool_] | None = None  # with `Tokens`
 
 
 class CodingModel(Model):

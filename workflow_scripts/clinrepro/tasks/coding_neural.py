@@ -35,9 +35,8 @@ class CodingTask:
         return len(self.data.train.tokens)
 
     def batch(self, rows: Integers) -> Batch[Tokens]:
-        train = self.data.train
-        truth = upload(train.truth[rows].astype(np.float32), self.device)
-        return Batch(Tokens.of(train.tokens.take(rows), self.device), truth)
+        notes, truth = self.data.train.tokens.take(rows), self.data.train.truth[rows]
+        return Batch(Tokens.of(notes, self.device), upload(truth.astype(np.float32), self.device), truth)
 
     def rounded_arrays(self, rows: Integers) -> list[NDArray[Any]]:
         notes, multiple = self.data.train.tokens.take(rows), min(ROUNDING_TOKENS, self.options.max_tokens)

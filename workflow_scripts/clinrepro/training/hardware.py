@@ -1,5 +1,6 @@
 """Chooses the device and the precision, and knows what state a device keeps."""
 
+import ctypes
 import os
 import platform
 from collections.abc import Mapping
@@ -11,6 +12,7 @@ from clinrepro.errors import MachineError, UserError
 
 GpuUse = Literal["required", "if_usable", "never"]
 HAS_GPU_BUILD = bool(torch.version.cuda or torch.version.hip)
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # of malloc.h
 
 
 def _gpu_fault() -> str | None:
@@ -45,6 +47,13 @@ def choose_device(gpu: GpuUse = "if_usable") -> torch.device:
     torch.use_deterministic_algorithms(True)
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     return torch.device("cuda")
+
+
+def keep_freed_memory() -> None:
+    """glibc would hand each step's tensors back to the kernel, which must then clear them for the next."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_MMAP_MAX, 0)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, -1)
 
 
 def generator_states(device: torch.device) -> dict[str, torch.Tensor]:

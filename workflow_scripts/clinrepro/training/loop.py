@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from clinrepro.checkpoints import Checkpoint, State
 from clinrepro.errors import MachineError, UserError
 from clinrepro.text.documents import Integers
-from clinrepro.training.hardware import autocast, generator_states, restore_generators
+from clinrepro.training.hardware import autocast, generator_states, keep_freed_memory, restore_generators
 from clinrepro.training.optimiser import OPTIMISERS
 from clinrepro.training.options import TrainingOptions
 from clinrepro.training.pieces import Pieces
@@ -72,6 +72,8 @@ class Trainer:
     def __init__(self, model: Model, task: Task, options: TrainingOptions, precision: torch.dtype) -> None:
         self.model, self.task, self.options, self.precision = model, task, options, precision
         self.device = next(model.parameters()).device
+        if self.device.type == "cpu":
+            keep_freed_memory()
         self.optimiser = OPTIMISERS[options.optimiser](
             model.parameters(), options.learning_rate, options.weight_decay
         )

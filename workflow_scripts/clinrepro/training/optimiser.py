@@ -13,6 +13,9 @@ from torch.optim.adamw import adamw
 
 class AdamW:
     epsilon = 1e-8
+    # In float16, GradScaler then leaves a step that overflowed for the kernel to skip, and asks the GPU nothing.
+    _step_supports_amp_scaling = True
+    found_inf: Tensor | None = None
 
     def __init__(self, parameters: Iterable[nn.Parameter], learning_rate: float, weight_decay: float) -> None:
         self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
@@ -42,6 +45,7 @@ class AdamW:
             [],
             steps,
             fused=True,
+            found_inf=self.found_inf,
             amsgrad=False,
             maximize=False,
             beta1=0.9,
