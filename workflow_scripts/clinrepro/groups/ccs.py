@@ -9,6 +9,8 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from importlib import resources
+from statistics import multimode
+from typing import NamedTuple
 
 from clinrepro.groups.code_map import CodeMap
 from clinrepro.jobs import Job
@@ -85,7 +87,17 @@ SECTIONS = {
 MISPRINTS = {"`": "'", "Cut/pierceb": "Cut/pierce", "transmitteddisease": "transmitted disease"}
 
 Groups = tuple[str, ...]
-GemRow = dict[str, str]
+
+
+class GemRow(NamedTuple):
+    icd10cm: str
+    icd9cm: str
+    flags: str
+    approximate: str
+    no_map: str
+    combination: str
+    scenario: str
+    choice_list: str
 
 
 def _lines(name: str) -> list[str]:
@@ -114,26 +126,28 @@ def read_sections() -> dict[str, str]:
 
 def _translations(rows: list[GemRow]) -> Iterator[tuple[str, ...]]:
     """The ways to write one code in ICD-9-CM: an exact match, else single codes, else combinations."""
-    exact = [row for row in rows if row["approximate"] == row["combination"] == "0"]
-    single = [row for row in rows if row["combination"] == "0"]
+    exact = [row for row in rows if row.approximate == row.combination == "0"]
+    single = [row for row in rows if row.combination == "0"]
     scenarios = defaultdict[str, defaultdict[str, list[str]]](lambda: defaultdict(list))
     for row in exact or single or rows:
-        scenarios[row["scenario"]][row["choice_list"]].append(row["icd9cm"])
+        scenarios[row.scenario][row.choice_list].append(row.icd9cm)
     for choice_lists in scenarios.values():
         yield from itertools.product(*choice_lists.values())
 
 
 def _likeliest(groups: dict[str, str]) -> dict[str, list[Groups]]:
     """For each ICD-10-CM code, the groups that most of its translations give: several, in a tie."""
-    rows = defaultdict[str, list[GemRow]](list)
-    for row in csv.DictReader(_lines("icd10cmtoicd9gem.csv")):
-        if row["no_map"] == "0":
-            rows[row["icd10cm"]].append(row)
-    likeliest = {}
-    for code, its_rows in rows.items():
-        votes = Counter(tuple(sorted({groups[old] for old in way})) for way in _translations(its_rows))
-        likeliest[code] = [choice for choice, count in votes.items() if count == max(votes.values())]
-    return likeliest
+    rows: dict[str, list[GemRow]] = {}
+    for row in map(GemRow._make, csv.reader(_lines("icd10cmtoicd9gem.csv")[1:])):
+        if row.no_map == "0":
+            rows.setdefault(row.icd10cm, []).append(row)
+
+    def vote(own: list[GemRow]) -> list[Groups]:
+        if len(own) == 1:  # as for most codes
+            return [(groups[own[0].icd9cm],)]
+        return multimode(tuple(sorted({groups[old] for old in way})) for way in _translations(own))
+
+    return {code: vote(own) for code, own in rows.items()}
 
 
 def _through_gems(groups: dict[str, str], perinatal: set[str]) -> Iterator[tuple[str, Groups]]:
@@ -147,6 +161,9 @@ def _through_gems(groups: dict[str, str], perinatal: set[str]) -> Iterator[tuple
         for length in (3, 1)
     )
     for code, choices in likeliest.items():
+        if len(choices) == 1:
+            yield code, choices[0]
+            continue
         # ICD-10-CM keeps newborns under P, so bacteraemia (R78.81) is not that of the newborn (771.83).
         fitting = [choice for choice in choices if code[0] == "P" or perinatal.isdisjoint(choice)]
         support = {

@@ -46,7 +46,8 @@ class CodeMap:
 
         def table(pairs: Iterable[tuple[str, str]]) -> dict[str, list[int]]:
             found: dict[str, list[int]] = {}
-            for key, position in sorted({(key_of(code), positions[group]) for code, group in pairs}):
+            keyed = sorted((key_of(code), positions[group]) for code, group in pairs)
+            for key, position in dict.fromkeys(keyed):  # a set would undo the order that most lists have
                 found.setdefault(key, []).append(position)
             return found
 

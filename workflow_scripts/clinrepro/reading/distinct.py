@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -35,8 +36,11 @@ class Tally:
 
     def table(self) -> pa.Table:
         """Each `value` and its `rows`."""
-        groups = pa.concat_tables([self._merged, *self._pending]).group_by("value", use_threads=False)
-        self._merged = groups.aggregate([("rows", "sum")]).rename_columns({"rows_sum": "rows"})
+        # Not `group_by`, whose imports take longer than a small source's counting.
+        every = pa.concat_tables([self._merged, *self._pending])
+        values = encoded(every["value"])
+        rows = np.bincount(values.indices.to_numpy(), every["rows"].to_numpy()).astype(np.int64)
+        self._merged = pa.table({"value": values.dictionary, "rows": rows})
         self._pending = []
         return self._merged
 

@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 from isal import igzip, isal_zlib
+from numpy.typing import NDArray
 
 from clinrepro.errors import UserError
 from clinrepro.reading.contract import TEXT, Counts, table_of
@@ -174,6 +175,10 @@ def _part(table: pa.Table, is_title: bool) -> pa.Table:
     )
 
 
+def _places(column: pa.ChunkedArray, values: pa.Array) -> NDArray[np.int32]:
+    return np.asarray(pc.index_in(column, values))
+
+
 def synonyms(paths: Sequence[Path], counts: Counts) -> Iterator[pa.Table]:
     """Each code's title, and then all its names."""
     icd, names = _gather(paths, counts)
@@ -188,13 +193,14 @@ def synonyms(paths: Sequence[Path], counts: Counts) -> Iterator[pa.Table]:
     is_paper = pc.field("SAB") == "ICD9CM"
     later = best_last.filter(~is_paper)
     concepts = _last_of_each_code(pa.concat_tables([icd.filter(is_paper), later]), "CUI")
-    keys, codes = ["SAB", "CODE", "STR"], pc.unique(icd["CODE"])
-    for first in range(0, len(codes), CODES_AT_ONCE):
-        is_next = pc.field("CODE").isin(codes[first : first + CODES_AT_ONCE])
-        own = concepts.filter(is_next)
-        named = names.filter(pc.is_in(names["CUI"], own["CUI"]))
-        named = named.join(own, "CUI", join_type="inner", use_threads=False)
-        named = pa.concat_tables([named.select(keys), later.filter(is_next).select(keys)])
+    keys, codes, known = ["SAB", "CODE", "STR"], pc.unique(icd["CODE"]), pc.unique(icd["CUI"])
+    # As numbers, or each turn would hash every row's text again.
+    turns, later_turns = (_places(each["CODE"], codes) // CODES_AT_ONCE for each in (concepts, later))
+    owners, name_owners = (_places(each["CUI"], known) for each in (concepts, names))
+    for turn in range(-(-len(codes) // CODES_AT_ONCE)):
+        named = names.filter(np.isin(name_owners, owners[turns == turn], kind="table"))
+        named = named.join(concepts.filter(turns == turn), "CUI", join_type="inner", use_threads=False)
+        named = pa.concat_tables([named.select(keys), later.filter(later_turns == turn).select(keys)])
         distinct = named.group_by(keys, use_threads=False).aggregate([])
         counts["names"] += len(distinct)
         yield _part(distinct, is_title=False)
