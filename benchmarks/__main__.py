@@ -9,7 +9,7 @@ from benchmarks import harness
 
 # Each part is a module whose `run` takes the options that it names. Those with a `device` train models.
 STAGES = ("preparation", "notes", "umls", "sequences", "scoring", "running")
-MODELS = ("transicd_step", "msmn_step", "behrt_step", "bert_step", "mime_step", "model_steps")
+MODELS = ("transicd_step", "msmn_step", "behrt_step", "bert_step", "mime_step", "model_steps", "feeding")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks")

@@ -13,7 +13,7 @@ from torch.optim.adamw import adamw
 
 class AdamW:
     epsilon = 1e-8
-    # In float16, GradScaler then leaves a step that overflowed for the kernel to skip, and asks the GPU nothing.
+    # In float16, GradScaler then asks the GPU nothing, and the kernel skips a step that overflowed.
     _step_supports_amp_scaling = True
     found_inf: Tensor | None = None
 
