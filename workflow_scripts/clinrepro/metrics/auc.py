@@ -1,6 +1,11 @@
-"""Areas under the ROC curve, with ties counted as half, and average precision."""
+"""Areas under the ROC curve, with ties counted as half, and average precision.
 
-from collections.abc import Iterator
+A level is a score that some positive has. A negative matters only through where it falls among the levels, so
+all resamples share one binning, and a sparse product gives the weight in each bin. That product is stored by
+note: each note's weights are then fetched from memory once, for all of its scores.
+"""
+
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,62 +15,94 @@ from clinrepro.metrics.bootstrap import Scores, Truth, Values, Weights, places, 
 
 BLOCK_VALUES = 2**22  # bounds the temporary arrays
 
+# From the best level to the worst, in blocks of [levels, columns]: the weight of the positives at each
+# level, of the negatives there, and of the negatives there or ahead.
+Descent = Iterator[tuple[Weights, Weights, Values]]
 
-def _tally(
-    bins: NDArray[np.integer], notes: NDArray[np.integer], shape: tuple[int, int]
-) -> sparse.csc_matrix:
-    """[bins, notes]: how many of each note's scores fall in each bin. `notes` is in order."""
-    starts = np.searchsorted(notes, np.arange(shape[1] + 1))
-    tally = sparse.csc_matrix((np.ones(len(bins), np.float32), bins, starts), shape)
-    tally.sum_duplicates()
-    return tally
+
+def _tally(bins: NDArray[np.integer], by_note: NDArray[np.integer], count: int) -> sparse.csc_matrix:
+    """[bins, notes]: how many of each note's scores fall in each bin, given how many it has in all."""
+    starts = np.concatenate([[0], by_note.cumsum()])
+    return sparse.csc_matrix((np.ones(len(bins), np.float32), bins, starts), (count, len(by_note)))
+
+
+def _descend(blocks: Iterable[tuple[Weights, Weights, Weights]]) -> Descent:
+    """From the weights of the negatives just ahead of each level, of those at it, and of its positives."""
+    misses = 0.0
+    for ahead, tied, positive in blocks:
+        step = max(1, BLOCK_VALUES // 128 // ahead.shape[1])  # so that what follows stays in the cache
+        for part in (slice(start, start + step) for start in range(0, len(ahead), step)):
+            reached = misses + (ahead[part] + tied[part]).cumsum(0, dtype=np.float64)
+            yield positive[part], tied[part], reached
+            misses = reached[-1]
 
 
 def _negatives(scores: Scores, truth: Truth, levels: Scores) -> sparse.csr_matrix:
-    """[bins, notes]. `levels` are the positives' negated scores, so they run from the best to the worst.
+    """[bins, notes]. `levels` are negated, so they run from the best to the worst.
 
     Bin 2i lies just ahead of level i, and bin 2i + 1 equals it. Negatives behind every level need no bin.
     """
-    blocks, rows = [], max(1, BLOCK_VALUES // truth.shape[1])
-    for start in range(0, len(truth), rows):
-        # Sorted within each note, with the positives last, the searches run through memory in order.
-        ordered = np.sort(
-            np.where(truth[start : start + rows], np.nan, -scores[start : start + rows]), axis=1
+    # Sorted within each note, with the positives last, the searches run through memory in order.
+    ordered = np.sort(np.where(truth, np.nan, -scores), axis=1)
+    is_binned = ordered <= levels[-1]
+    values = ordered[is_binned]
+    ahead_of = np.searchsorted(levels, values)
+    tally = _tally(2 * ahead_of + (levels[ahead_of] == values), is_binned.sum(1), 2 * len(levels))
+    tally.sum_duplicates()
+    return tally.tocsr()
+
+
+def _pooled(scores: Scores, truth: Truth, weights: Weights) -> Iterator[tuple[Weights, Weights, Weights]]:
+    """With all labels' scores in one ranking."""
+    levels, level_of = np.unique(-scores[places(truth)], return_inverse=True)
+    positives, rows = (
+        _tally(level_of, truth.sum(1), len(levels)).tocsr(),
+        max(1, BLOCK_VALUES // truth.shape[1]),
+    )
+    pieces = [
+        _negatives(scores[start : start + rows], truth[start : start + rows], levels)
+        for start in range(0, len(truth), rows)
+    ]
+    for start in range(0, len(levels), step := max(1, BLOCK_VALUES // 4 // weights.shape[1])):
+        bins = slice(2 * start, 2 * (start + step))
+        negatives = sparse.hstack([piece[bins].tocsc() for piece in pieces], "csc") @ weights
+        yield negatives[::2], negatives[1::2], positives[start : start + step] @ weights
+
+
+def _bins(scores: Scores, truth: Truth) -> tuple[NDArray[np.intp], int]:
+    """For one label: three bins a level, in `_descend`'s order, and their number. -1 is behind them all."""
+    levels = np.unique(-scores[truth])
+    ahead_of = np.searchsorted(levels[:-1], -scores)
+    bins = 3 * ahead_of + (levels[ahead_of] == -scores) + truth
+    return np.where(-scores <= levels[-1], bins, -1), 3 * len(levels)
+
+
+def descend_each(
+    scores: Scores, truth: Truth, weights: Weights, is_ranked: Truth | None = None
+) -> Iterator[tuple[int, Descent]]:
+    """For each label that has a positive. Several share a product, as long as its sums fit the cache."""
+    positives = truth.sum(0)
+    labels = np.flatnonzero(positives)
+    costs = (len(truth) + 2 * weights.shape[1] * positives[labels]).cumsum() // BLOCK_VALUES
+    for group in (labels[costs == cost] for cost in np.unique(costs)):
+        own = (
+            scores[:, group] if is_ranked is None else np.where(is_ranked[:, group], scores[:, group], np.nan)
         )
-        is_binned = ordered <= levels[-1]
-        values = ordered[is_binned]
-        ahead_of = np.searchsorted(levels, values)
-        bins = 2 * ahead_of + (levels[ahead_of] == values)
-        blocks.append(_tally(bins, places(is_binned)[0], (2 * len(levels), len(ordered))).copy())
-    negatives = blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, format="csc")
-    del blocks
-    return negatives.tocsr()
+        by_label, counts = zip(*map(_bins, own.T.copy(), truth[:, group].T.copy()), strict=True)
+        bins, ends = np.array(by_label, np.int32).T.copy(), np.cumsum(counts, dtype=np.int32)
+        is_binned = bins >= 0
+        sums = _tally((bins + (ends - counts))[is_binned], is_binned.sum(1), ends[-1]) @ weights
+        for label, part in zip(group, np.split(sums, ends[:-1]), strict=True):
+            yield label, _descend([(part[::3], part[1::3], part[2::3])])
 
 
-def descend(scores: Scores, truth: Truth, weights: Weights) -> Iterator[tuple[Weights, Weights, Values]]:
-    """From the best positive's score to the worst's, in blocks of [levels, columns]. There must be one.
+def _areas(descent: Descent, pairs: Values, with_precision: bool) -> Values:
+    """[ROC area and perhaps average precision, columns]. NaN where undefined.
 
-    Gives the weight of the positives at each level, of the negatives there, and of those there or ahead. A
-    negative matters only through where it falls among the positives, so all columns share one binning.
+    `pairs` is the weight of all that have a score.
     """
-    notes, labels = places(truth)
-    levels, level_of = np.unique(-scores[notes, labels], return_inverse=True)
-    positives = _tally(level_of, notes, (len(levels), len(truth))).tocsr()
-    negatives, misses = _negatives(scores, truth, levels), np.zeros(weights.shape[1])
-    for start in range(0, len(levels), step := max(1, BLOCK_VALUES // 32 // weights.shape[1])):
-        negative = negatives[2 * start : 2 * (start + step)] @ weights
-        reached = misses + (negative[::2] + negative[1::2]).cumsum(0, dtype=np.float64)
-        yield positives[start : start + step] @ weights, negative[1::2], reached
-        misses = reached[-1]
-
-
-def _areas(scores: Scores, truth: Truth, weights: Weights, pairs: Values, with_precision: bool) -> Values:
-    """[ROC area and perhaps average precision, columns], over all note and label pairs. NaN where undefined.
-
-    `pairs` is the weight of all that have a score, and one must be a positive.
-    """
-    hits, out_of_order, precisions = np.zeros((3, weights.shape[1]))
-    for positive, tied, reached in descend(scores, truth, weights):
+    hits, out_of_order, precisions = np.zeros((3, len(pairs)))
+    for positive, tied, reached in descent:
         out_of_order += (positive * (reached - tied / 2)).sum(0)
         if with_precision:
             found = hits + positive.cumsum(0, dtype=np.float64)
@@ -79,7 +116,8 @@ def _areas(scores: Scores, truth: Truth, weights: Weights, pairs: Values, with_p
 def auc_micro(scores: Scores, truth: Truth, weights: Weights) -> Values:
     if not truth.any():
         return np.full(weights.shape[1], np.nan)
-    area: Values = _areas(scores, truth, weights, truth.shape[1] * weights.sum(0, np.float64), False)[0]
+    pairs = truth.shape[1] * weights.sum(0, np.float64)
+    area: Values = _areas(_descend(_pooled(scores, truth, weights)), pairs, False)[0]
     return area
 
 
@@ -92,14 +130,17 @@ def by_label(
 ) -> Values:
     """[ROC area and perhaps average precision, labels, columns], among the ranked notes. NaN if undefined."""
     values = np.full((1 + with_precision, truth.shape[1], weights.shape[1]), np.nan)
-    everyone = weights.sum(0, np.float64)
-    for label in np.flatnonzero(truth.any(0)):
-        own, pairs = scores[:, [label]], everyone
-        if is_ranked is not None:
-            own = np.where(is_ranked[:, [label]], own, np.nan)
-            pairs = everyone - weights[~is_ranked[:, label]].sum(0, np.float64)
-        values[:, label] = _areas(own, truth[:, [label]], weights, pairs, with_precision)
+    pairs = np.broadcast_to(weights.sum(0, np.float64), values.shape[1:])
+    if is_ranked is not None:
+        pairs = pairs - count_by_label(~is_ranked, weights)
+    for label, descent in descend_each(scores, truth, weights, is_ranked):
+        values[:, label] = _areas(descent, pairs[label], with_precision)
     return values
+
+
+def count_by_label(matrix: Truth, weights: Weights) -> Weights:
+    counts: Weights = _tally(places(matrix)[1], matrix.sum(1), matrix.shape[1]) @ weights
+    return counts
 
 
 def mean_over_labels(values: Values) -> Values:

@@ -13,6 +13,7 @@ Scores = NDArray[np.floating]  # [notes, labels]
 Truth = NDArray[np.bool_]  # [notes, labels]
 
 RESAMPLES, RESAMPLES_OF_MANY, MANY_PATIENTS = 1000, 200, 50_000
+NOTES_AT_ONCE = 128
 FEWEST_TO_RESAMPLE = 5  # of either class; resamples of fewer are so alike that they would pass for certainty
 
 
@@ -51,4 +52,8 @@ def mean_over_notes(values: NDArray[np.generic], weights: Weights) -> Values:
     """Notes whose value is NaN are left out."""
     numbers = values.astype(np.float64)
     defined = ~np.isnan(numbers)
-    return ratio(np.where(defined, numbers, 0) @ weights, defined.astype(np.float64) @ weights, np.nan)
+    rows = np.array([np.where(defined, numbers, 0), defined])
+    # In blocks, since the product copies its weights to float64.
+    blocks = (slice(start, start + NOTES_AT_ONCE) for start in range(0, len(weights), NOTES_AT_ONCE))
+    sums = sum((rows[:, block] @ weights[block] for block in blocks), np.zeros((2, weights.shape[1])))
+    return ratio(sums[0], sums[1], np.nan)

@@ -1,9 +1,9 @@
 """Metrics of yes-or-no predictions, in each of the papers' variants, with 0 / 0 = 0."""
 
 import numpy as np
-from scipy import sparse
 
-from clinrepro.metrics.bootstrap import Scores, Truth, Values, Weights, mean_over_notes, places, ratio
+from clinrepro.metrics.auc import count_by_label
+from clinrepro.metrics.bootstrap import Scores, Truth, Values, Weights, mean_over_notes, ratio
 
 
 def best_threshold(scores: Scores, truth: Truth) -> float:
@@ -20,13 +20,6 @@ def best_threshold(scores: Scores, truth: Truth) -> float:
     return float(ordered[best - 1]) if best else -np.inf
 
 
-def _count(matrix: Truth, weights: Weights) -> Weights:
-    notes, labels = places(matrix)
-    ones = np.ones(len(notes), np.float32)
-    counts: Weights = sparse.csc_matrix((ones, (labels, notes)), matrix.shape[::-1]) @ weights
-    return counts
-
-
 def f1_micro(counts: Values) -> Values:
     hits, guesses, actual = counts.sum(1)
     return ratio(2 * hits, guesses + actual)
@@ -34,7 +27,8 @@ def f1_micro(counts: Values) -> Values:
 
 def f1_metrics(predicted: Truth, truth: Truth, weights: Weights) -> tuple[dict[str, Values], Values]:
     """Also gives the counts: [hits and guesses and positives, labels, columns]."""
-    counts = np.array([_count(each, weights) for each in (predicted & truth, predicted, truth)], np.float64)
+    matrices = predicted & truth, predicted, truth
+    counts = np.array([count_by_label(each, weights) for each in matrices], np.float64)
     hits, guesses, actual = counts
     in_split = truth.any(0)
     f1, present = ratio(2 * hits, guesses + actual), actual > 0

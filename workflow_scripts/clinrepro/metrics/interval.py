@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clinrepro.metrics.names import SHARE
 
+Resampled = Sequence[float | None] | NDArray[np.float64]
+
 
 def interval(
-    mean: float, resampled: Sequence[Sequence[float | None]], limits: tuple[float, float] = SHARE
+    mean: float, resampled: Sequence[Resampled], limits: tuple[float, float] = SHARE
 ) -> tuple[float, float] | tuple[None, None]:
-    """From each run's value on each resample, [runs, resamples], with None where it is undefined.
+    """From each run's value on each resample, [runs, resamples], with None or NaN where it is undefined.
 
     A resample loses a third of the rarest codes, which drags macro averages down. So the percentiles are
     taken about the resamples' own mean, and laid around the estimate.

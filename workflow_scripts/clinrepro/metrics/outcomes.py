@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clinrepro.metrics.auc import by_label, descend
+from clinrepro.metrics.auc import by_label, descend_each
 from clinrepro.metrics.bootstrap import Truth, Values, Weights, ratio
 
 RP80_PRECISION = 0.799999  # as the authors' code writes "at least 0.8"
@@ -19,7 +19,8 @@ def outcome_metrics(risks: Values, labels: Truth, weights: Weights) -> dict[str,
         return {name: np.full(weights.shape[1], np.nan) for name in names}
     scores, truth = risks[:, None], labels[:, None]
     hits, trapezoids, most_found = np.zeros((3, weights.shape[1]))
-    for positive, tied, reached in descend(scores, truth, weights):
+    ((_, descent),) = descend_each(scores, truth, weights)
+    for positive, tied, reached in descent:
         found = hits + positive.cumsum(0, dtype=np.float64)
         precision, earlier = ratio(found, found + reached), np.vstack([hits, found[:-1]])
         # The curve starts from a precision of 1.

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from clinrepro.jobs import Json
-from clinrepro.metrics.interval import interval
+from clinrepro.metrics.interval import Resampled, interval
 from clinrepro.metrics.names import RANGES, SHARE
 
 
 @dataclass(frozen=True)
 class RunScores:
     metrics: Mapping[str, float]
-    resampled: Mapping[str, Sequence[float | None]]
+    resampled: Mapping[str, Resampled]
 
 
 @dataclass(frozen=True)
