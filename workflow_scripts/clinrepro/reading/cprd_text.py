@@ -17,7 +17,7 @@ from isal import igzip, isal_zlib
 from clinrepro.errors import UserError
 
 BLOCK_BYTES, LINE_BYTES = 2**20, 2**16
-BATCH_ROWS = 2**20
+BATCH_ROWS = 2**21  # each batch looks up its distinct codes anew, and there can be 100,000
 
 
 class LockedError(UserError):
@@ -158,7 +158,7 @@ def _blocks(text: Text, columns: Sequence[str]) -> Generator[pa.Table, None, Non
 
 
 def stream(text: Text, columns: Sequence[str]) -> Iterator[pa.Table]:
-    """Yield the columns as written, in batches of about a million rows."""
+    """Yield the columns as written, in batches of about two million rows."""
     held, rows = [], 0
     for block in _blocks(text, columns):
         held.append(block)
