@@ -50,7 +50,7 @@ def cached_python():
 
 
 def whole_command(command, work):
-    """Its seconds, and the most MB that all its processes held at once."""
+    """Its seconds, and the most MB that its processes held at once. Shared pages count in each."""
     log, peak, started = Path(work, "output"), 0, time.perf_counter()
     with log.open("w") as output, subprocess.Popen(command, cwd=work, stdout=output, stderr=output) as child:
         root = psutil.Process(child.pid)
@@ -177,9 +177,9 @@ def run_models(python, device):
         compare(title, contenders, name, work, device, shape)
 
 
-def run(device="cpu", python=None):
-    """`python` is that of an environment with PyHealth. Without it, one is made."""
-    python = Path(python or cached_python()).absolute()
+def run(device="cpu", pyhealth_python=None):
+    """Without the Python of an environment that has PyHealth, one is made."""
+    python = Path(pyhealth_python or cached_python()).absolute()
     print(f"\n{in_pyhealth(python, 'versions')[1]}; clinrepro on torch {torch.__version__}.")
     if device == "cpu":
         run_examples(python)
