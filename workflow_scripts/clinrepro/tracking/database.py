@@ -4,14 +4,22 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from filelock import FileLock
+from mlflow.entities import Run
 
 from clinrepro.planning.layout import DATABASE
 from clinrepro.tracking.store import Store
 
 # Relative, because a database address would read a '?' or '%' in the folder's name as syntax.
 URI = f"sqlite:///{DATABASE}"
+
+
+def folder_of(run: Run) -> Path:
+    """With its artifacts. MLflow's own way to them queries the run twice more."""
+    return Path(url2pathname(urlsplit(run.info.artifact_uri).path))
 
 
 def _follow_move(artifacts: Path) -> None:

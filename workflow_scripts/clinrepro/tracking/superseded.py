@@ -1,9 +1,6 @@
 """Sends a server the runs that were replaced before it got them, which only the database still holds."""
 
-from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
-
+from clinrepro.tracking.database import folder_of
 from clinrepro.tracking.entries import Entry
 from clinrepro.tracking.store import Store
 
@@ -29,7 +26,5 @@ def send_superseded(database: Store, server: Store) -> None:
                 entry.metrics.extend(
                     point for key in run.data.metrics for point in client.get_metric_history(run_id, key)
                 )
-                entry.files.extend(
-                    sorted(Path(url2pathname(urlsplit(run.info.artifact_uri).path)).glob("*.*"))
-                )
+                entry.files.extend(sorted(folder_of(run).glob("*.*")))
                 server.put(entry)
