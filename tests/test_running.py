@@ -75,9 +75,9 @@ def test_a_forked_job_has_its_own_log_and_outcome_and_a_dead_parent_is_replaced(
     assert run(job := Graph({}, 1).add("generate_clinic", {}, Clinic(patients=20).model_dump()))
     assert Job.load(job.output("record")).fingerprint == job.fingerprint
 
-    ((parent, channel),) = forks._parents.values()
-    channel.close()
-    assert parent.wait(10) == 0
+    ((parent, _),) = forks._parents.values()
+    forks.close()
+    assert parent.returncode == 0
 
 
 def test_the_slurm_plugins_efficiency_report_is_still_within_reach(monkeypatch):

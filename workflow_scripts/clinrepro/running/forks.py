@@ -25,7 +25,7 @@ PRELOADED = {
     "mlflow": ("mlflow.store.tracking.sqlalchemy_store",),
     "sklearn": ("sklearn.linear_model", "pydantic.main"),
     "scipy": ("scipy.sparse", "scipy.special"),
-    "pyarrow": ("pyarrow.compute", "pyarrow.parquet"),
+    "pyarrow": ("pyarrow.compute", "pyarrow.parquet", "pandas", "pydantic.main"),  # its arrays load pandas
 }
 
 
@@ -37,6 +37,14 @@ class Forks:
     def __init__(self) -> None:
         self._parents: dict[str, tuple[subprocess.Popen[bytes], socket.socket]] = {}
         self._lock = threading.Lock()
+        atexit.register(self.close)
+
+    def close(self) -> None:
+        """Waiting for the parents has their jobs counted in this command's processor time."""
+        while self._parents:
+            process, channel = self._parents.popitem()[1]
+            channel.close()
+            process.wait()
 
     def _channel(self, library: str, environment: Mapping[str, str]) -> socket.socket:
         """A parent for each environment, since libraries read their number of threads as they load."""
@@ -72,6 +80,12 @@ def _leave() -> None:
     os._exit(0)
 
 
+def _reap(options: int) -> None:
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, options)[0]:
+            pass
+
+
 def _serve(library: str, channel: socket.socket) -> None:
     """Until the workflow's end of the channel is closed. Each message brings a connection for one job."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # without a traceback
@@ -80,7 +94,7 @@ def _serve(library: str, channel: socket.socket) -> None:
         for module in PRELOADED[library]:
             importlib.import_module(module)
     gc.freeze()
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # which leaves no zombies
+    signal.signal(signal.SIGCHLD, lambda *_: _reap(os.WNOHANG))
     while connections := socket.recv_fds(channel, 1, 1)[1]:
         (connection,) = connections
         if not os.fork():
@@ -93,6 +107,7 @@ def _serve(library: str, channel: socket.socket) -> None:
                 os.write(connection, str(status).encode())
             return
         os.close(connection)
+    _reap(0)
 
 
 if __name__ == "__main__":
