@@ -16,6 +16,7 @@ import psutil
 import torch
 
 from benchmarks.harness import compare
+from benchmarks.model_steps import set_device, where
 from clinrepro.groups.ccs import read_ccs
 from clinrepro.models.deepr import sentences
 from clinrepro.reading import release_csv
@@ -24,7 +25,6 @@ from clinrepro.synthetic.mimic3 import write_hospital
 from clinrepro.synthetic.options import Hospital
 from clinrepro.tasks.visit_data import Examples, VisitData
 from clinrepro.tasks.visit_neural import VisitTask
-from clinrepro.training.hardware import choose_device
 from clinrepro.training.loop import Trainer
 from clinrepro.visits.histories import Histories
 
@@ -124,11 +124,9 @@ def tokens_of(name, histories):
     return [visits[first:end] for first, end in pairwise(histories.first_visits)]
 
 
-def our_model(name, work, device_name, shape, clock=time.perf_counter):
+def our_model(name, work, device_name, shape):
     """Seconds a batch, in the fastest of a few epochs."""
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
-    device = choose_device("required") if device_name == "cuda" else torch.device("cpu")
+    device = set_device(device_name)
     module, examples = importlib.import_module(f"clinrepro.models.{name}"), random_examples(*shape)
     options = module.Options(batch_size=BATCH_SIZE, max_tokens=1000, **SIZES[name][0])  # none is cut short
     model, histories = module.build(options, CONDITIONS).to(device), examples.histories
@@ -136,13 +134,13 @@ def our_model(name, work, device_name, shape, clock=time.perf_counter):
     trainer = Trainer(model, task, options, task.precision)
 
     def epoch(seed):
-        started = clock()
+        started = time.perf_counter()
         if work == "step":
             batches = np.random.default_rng(seed).permutation(len(task)).reshape(BATCHES, -1)
             sum(map(trainer.step, batches)).item()
         else:
             task.predict(model, histories, torch.float32)
-        return (clock() - started) / BATCHES
+        return (time.perf_counter() - started) / BATCHES
 
     seconds = min(map(epoch, range(EPOCHS)))
     _, *layers = model.parameters()
@@ -171,9 +169,8 @@ def their_model(python, name, work, device, shape):
 def run_models(python, device):
     """Both must read as many tokens, and have as many weights beyond their embeddings."""
     contenders = {"clinrepro": our_model, "PyHealth": partial(their_model, python)}
-    where = torch.cuda.get_device_name() if device == "cuda" else "one CPU thread"
     for name, (histories, shape), work in product(SIZES, SHAPES.items(), ("step", "prediction")):
-        title = f"`{name}` {work}: {BATCH_SIZE} {histories}, {where}"
+        title = f"`{name}` {work}: {BATCH_SIZE} {histories}, {where(device)}"
         compare(title, contenders, name, work, device, shape)
 
 

@@ -87,7 +87,7 @@ def examples(folder):
     return sum(map(len, splits)), counts["visits"], counts["entries"]
 
 
-def model(name, work, device, case_file, clock=time.perf_counter):
+def model(name, work, device, case_file):
     """Seconds a batch, through its own loader and Trainer, from samples that are tensors in memory."""
     import torch
     from pyhealth.datasets import create_sample_dataset, get_dataloader
@@ -105,12 +105,12 @@ def model(name, work, device, case_file, clock=time.perf_counter):
     loader = get_dataloader(dataset, case["batch_size"], shuffle=work == "step")
 
     def epoch():
-        started = clock()
+        started = time.perf_counter()
         if work == "step":
             trainer.train(loader, epochs=1, optimizer_params={"lr": 1e-3, "fused": True})
         else:
             trainer.inference(loader)
-        return (clock() - started) / len(loader)
+        return (time.perf_counter() - started) / len(loader)
 
     seconds = min(epoch() for _ in range(case["epochs"]))
     layers = [each for key, each in network.named_parameters() if "embedding" not in key]

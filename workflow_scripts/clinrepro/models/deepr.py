@@ -46,17 +46,18 @@ def _convolution(size: int, filters: int, width: int) -> nn.Conv1d:
     return convolution
 
 
-def _strongest(convolution: nn.Conv1d, words: Tensor, ids: Integers, layout: Ragged) -> Tensor:
+def _strongest(convolution: nn.Module, words: Tensor, ids: Integers, layout: Ragged) -> Tensor:
     """Each filter's largest response in each sentence of `words[ids]`, with zeros around it.
 
     A batch has few distinct words. So each meets each column of the filters once, and windows add those up.
     """
-    responses = (words @ convolution.weight.permute(2, 1, 0)).flatten(0, 1)  # [width × words, filters]
-    width, sentence = convolution.kernel_size[0], np.repeat(np.arange(layout.sequences), layout.lengths)
+    weight, bias = convolution.parameters()
+    responses = (words @ weight.permute(2, 1, 0)).flatten(0, 1)  # [width × words, filters]
+    width, sentence = weight.shape[2], np.repeat(np.arange(layout.sequences), layout.lengths)
     read = np.arange(len(ids)) + np.arange(width)[:, None] - width // 2
     columns, places = np.nonzero((read >= layout.offsets[sentence]) & (read < layout.offsets[sentence + 1]))
     windows = Incidence(places, columns * len(words) + ids[read[columns, places]], len(ids), layout.device)
-    return layout.max_of_short(windows @ responses) + convolution.bias
+    return layout.max_of_short(windows @ responses) + bias
 
 
 class Deepr(VisitModel):

@@ -28,7 +28,6 @@ class Options(SequenceOptions):
     patience: PositiveInt | None = 10
 
 
-@torch.autocast("cpu", enabled=False)
 def _predicted_states(gru: nn.GRU, table: Tensor, visits: Histories, layout: Sequences) -> Tensor:
     """`gru_states` of the visits, newest first, on a CPU. With no dropout, the input weights can meet each
     condition once, before visits add them up. With no gradient, a step's gates need not leave the cache."""
@@ -37,12 +36,12 @@ def _predicted_states(gru: nn.GRU, table: Tensor, visits: Histories, layout: Seq
     order = -spans(1 - layout.offsets[1:], layout.lengths)[schedule.tokens]
     firsts, entries = offsets_of(visits.sizes[order]), spans(visits.first_entries[order], visits.sizes[order])
     distinct, ids = map(torch.from_numpy, np.unique(visits.conditions[entries], return_inverse=True))
-    table, weight = table[distinct] @ input_weight.T, weight.T.contiguous()
+    table, recurrent = table[distinct] @ input_weight.T, weight.T.contiguous()
     states, h = table.new_empty(len(order), gru.hidden_size), table.new_zeros(len(visits), gru.hidden_size)
     for step in schedule.steps:
         first, end = firsts[step.start], firsts[step.stop]
         x = torch.embedding_bag(table, ids[first:end], torch.from_numpy(firsts[step] - first))[0]
-        x, recalled = x.add_(input_bias), torch.addmm(bias, h[: len(x)], weight)
+        x, recalled = x.add_(input_bias), torch.addmm(bias, h[: len(x)], recurrent)
         r, z = (x[:, :gates] + recalled[:, :gates]).sigmoid_().chunk(2, 1)
         n = np.tanh(torch.addcmul(x[:, gates:], r, recalled[:, gates:]).numpy())
         h = torch.lerp(torch.from_numpy(n), h[: len(x)], z, out=states[step])
@@ -73,7 +72,8 @@ class Retain(VisitModel):
         if self.training or torch.is_grad_enabled() or self.options.gaps or v.is_cuda:
             g, h = (gru_states(gru, x, layout) for gru in grus)
         else:
-            g, h = (_predicted_states(gru, self.embedding.weight, visits, layout) for gru in grus)
+            with torch.autocast("cpu", enabled=False):
+                g, h = (_predicted_states(gru, self.embedding.weight, visits, layout) for gru in grus)
         alpha = layout.pad(self.alpha(g).to(v.dtype), -torch.inf).softmax(1)
         context = (alpha.mT @ layout.pad(self.beta(h).tanh() * v))[:, 0]
         logits: Tensor = self.output(dropout(context, rate, self.training))
