@@ -87,9 +87,8 @@ def _write_output_to(log: Path) -> None:
         os.dup2(file.fileno(), 2)
     names = ("SLURM_JOB_ID", "CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")
     given = [f"{name}={os.environ[name]}" for name in names if name in os.environ]
-    print(
-        "=====", time.strftime("%Y-%m-%d %H:%M:%S"), "on", platform.node(), sys.executable, *given, flush=True
-    )
+    where = f"process {os.getpid()} on {platform.node()}"  # `ps` shows forked jobs alike
+    print("=====", time.strftime("%Y-%m-%d %H:%M:%S"), where, sys.executable, *given, flush=True)
 
 
 def _stop() -> NoReturn:
