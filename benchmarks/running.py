@@ -1,4 +1,4 @@
-"""What a cluster run adds to training: checkpoints, MLflow, and a job's way through Slurm."""
+"""What a workflow adds to training: its graph, jobs' start-up, checkpoints, MLflow, and Slurm."""
 
 import os
 import shutil
@@ -9,6 +9,7 @@ import time
 from contextlib import chdir
 from pathlib import Path
 
+from benchmarks import job_graph
 from benchmarks.harness import compare, median_seconds
 
 ROOT = Path(__file__).parents[1]
@@ -85,7 +86,7 @@ def our_import(runs, epochs):
             metrics = [Metric(name, value, 0, epoch) for name, value, epoch in _points(epochs)]
             store.put(Entry("runs", "", run, run, run, 1, params=PARAMS, metrics=metrics))
 
-    return _timed_import(uri := f"sqlite:///ours{epochs}.db", log)
+    return _timed_import(uri := f"sqlite:///ours{runs}.db", log)
 
 
 def logging_each_epoch(runs, epochs):
@@ -100,7 +101,7 @@ def logging_each_epoch(runs, epochs):
                 for epoch in range(1, epochs + 1):
                     mlflow.log_metrics(dict.fromkeys(CURVES, 1 / epoch), step=epoch)
 
-    return _timed_import(uri := f"sqlite:///plain{epochs}.db", log)
+    return _timed_import(uri := f"sqlite:///plain{runs}.db", log)
 
 
 def _snakemake(*arguments):
@@ -146,8 +147,9 @@ def queued_job():
 def run():
     # In the current folder, which on a cluster is the disk that jobs see.
     with tempfile.TemporaryDirectory(dir=Path.cwd()) as folder, chdir(folder):
+        job_graph.run()
         compare("Saving CAML on 8,921 codes", {"clinrepro": our_checkpoint, "torch.save": torch_save})
-        for runs, epochs in ((50, 5), (20, 200)):
+        for runs, epochs in ((25, 5), (250, 5), (5, 200)):
             contenders = {"clinrepro": our_import, "mlflow.log_metrics each epoch": logging_each_epoch}
             compare(f"{runs} runs of {epochs} epochs into MLflow", contenders, runs, epochs)
         if shutil.which("sinfo") and not subprocess.run(["sinfo"], capture_output=True).returncode:

@@ -1,28 +1,32 @@
-"""Scoring generated predictions of all codes: the whole step, beside scikit-learn's metrics."""
+"""Scoring generated predictions, with the bootstrap, beside scikit-learn's metrics; and drawing figures."""
 
 import tempfile
 import time
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
 from scipy import sparse
+from scipy.special import expit
 
-from benchmarks.harness import compare, measure
-from clinrepro.jobs import Job, read_json
-from clinrepro.metrics.bootstrap import RESAMPLES, patient_weights
-from clinrepro.metrics.coding import coding_metrics
-from clinrepro.metrics.f1 import best_threshold
+from benchmarks.harness import compare
+from clinrepro.jobs import Job, write_json
+from clinrepro.metrics.bootstrap import patient_weights
+from clinrepro.metrics.case_control import case_control_metrics
+from clinrepro.metrics.outcomes import outcome_metrics
 from clinrepro.scoring.outcome import widened
 from clinrepro.steps.score import score
 from clinrepro.tasks.targets import load_targets
+from clinrepro.visits.histories import Histories
 
 # Train, dev and test notes, codes, and codes a note.
 MIMIC_III = 47_723, 1_631, 3_372, 8_921, 18
 MIMIC_IV = 154_542, 21_980, 32_804, 6_150, 13
-COMPARED = ("auc_micro", "auc_macro", "f1_micro", "f1_macro")
-TIMED_RESAMPLES = 2
+CPRD_TEST_PATIENTS, CONDITIONS = 244_000, 301
+TEST_STAYS = 3_500  # of one of MIMIC-III's folds
+TIMED_RESAMPLES = 50
 
 
 def job_of(**values):
@@ -56,83 +60,173 @@ def write_run(folder, train, dev, test, codes, codes_a_note):
     return job_of(settings={"scorer": "clinrepro.scoring.coding"}, needs=needs, outputs=outputs)
 
 
-def load(job):
-    """Dev's logits and truth, test's, and the test patients."""
-    logits, arrays = load_file(job.need("run").output("predictions")), []
-    for split in ("dev", "test"):
-        targets = load_targets(job.need("dataset"), split)
-        arrays += [widened(logits.pop(split), targets.truth.shape[1]), targets.truth]
-    return *arrays, targets.patients
+def write_visits(folder, test):
+    """As `write_run`. Each patient has had about nine conditions, and will have three."""
+    generator, shares = np.random.default_rng(0), 1 / (np.arange(CONDITIONS) + 5)
+    shares *= 3 / shares.sum()
+    histories, logits = {}, {}
+    for split, patients in (("dev", test // 2), ("test", test)):
+        for name, times in ((split, 3), (f"{split}.target", 1)):
+            has = generator.random((patients, CONDITIONS), np.float32) < times * shares
+            has[~has.any(1), 0] = True
+            ones = np.ones(patients, np.int32)
+            histories |= Histories(ones, has.sum(1), ones, ones, np.nonzero(has)[1].copy()).arrays(name)
+        logits[split] = generator.standard_normal(has.shape, np.float32) + np.log(shares, dtype=np.float32)
+        logits[split][has] += 1.3
+    files = {name: str(folder / name) for name in ("histories", "predictions", "conditions", "bootstrap")}
+    save_file(histories, files["histories"])
+    save_file(logits, files["predictions"])
+    write_json(files["conditions"], {"titles": list(map(str, range(CONDITIONS)))})
+    needs = dict.fromkeys(("dataset", "run", "cohort"), str(folder / "record.json"))
+    job = job_of(settings={"scorer": "clinrepro.scoring.visits"}, needs=needs, outputs=files)
+    job.write(folder / "record.json", {"is_empty": False, "conditions": CONDITIONS}, {"started": 0})
+    return job
 
 
 def rounded(values):
     return [round(float(value), 6) for value in values]
 
 
-def our_points(job):
-    started = time.perf_counter()
-    dev, dev_truth, test, truth, _ = load(job)
-    values = coding_metrics(test, truth, best_threshold(dev, dev_truth), np.ones((len(truth), 1), np.float32))
-    return time.perf_counter() - started, [rounded(values[name][0] for name in COMPARED)]
-
-
-def our_step(job):
+def our_step(names, job):
     started = time.perf_counter()
     points = score(job)["metrics"]
-    seconds, resampled = time.perf_counter() - started, read_json(job.output("bootstrap"))
-    first = [[resampled[name][column] for name in COMPARED] for column in range(TIMED_RESAMPLES)]
-    return seconds, [rounded(points[name] for name in COMPARED), *first]
+    return time.perf_counter() - started, rounded(points[name] for name in names)
 
 
-def scikit_learn(job, resamples=0):
+def plain_coding(job):
     from sklearn.metrics import f1_score, precision_recall_curve, roc_auc_score
 
-    def metrics(scores, truth):
-        # Code by code, and sparse: given whole dense matrices, one pass takes over six minutes.
-        both = np.flatnonzero(truth.any(0) & ~truth.all(0))
-        macro = np.mean([roc_auc_score(truth[:, code], scores[:, code]) for code in both])
-        labels = sparse.csr_matrix(truth), sparse.csr_matrix(scores > threshold)
-        f1 = (f1_score(*labels, average=average, zero_division=0) for average in ("micro", "macro"))
-        return rounded([roc_auc_score(truth.ravel(), scores.ravel()), macro, *f1])
+    def load(split):
+        truth = load_targets(job.need("dataset"), split).truth
+        return widened(logits.pop(split), truth.shape[1]).clip(-1e9), truth  # it refuses infinities
 
-    started = time.perf_counter()
-    dev, dev_truth, test, truth, patients = load(job)
-    for logits in (dev, test):
-        logits.clip(-1e9, out=logits)  # scikit-learn refuses infinities
+    started, logits = time.perf_counter(), load_file(job.need("run").output("predictions"))
+    (dev, dev_truth), (test, truth) = load("dev"), load("test")
     precision, recall, cuts = precision_recall_curve(dev_truth.ravel(), dev.ravel())
     threshold = cuts[np.argmax(precision * recall / (precision + recall + 1e-30)) - 1]
-    values = [metrics(test, truth)]
-    looping = time.perf_counter()
-    for weights in patient_weights(patients, resamples).T[1:]:
-        rows = np.repeat(np.arange(len(truth)), weights.astype(int))
-        values.append(metrics(test[rows], truth[rows]))
-    loop = (time.perf_counter() - looping) * RESAMPLES / resamples if resamples else 0
-    return looping - started + loop, values
+    # Code by code, and sparse: given whole dense matrices, one pass takes over six minutes.
+    both = np.flatnonzero(truth.any(0) & ~truth.all(0))
+    macro = np.mean([roc_auc_score(truth[:, code], test[:, code]) for code in both])
+    labels = sparse.csr_matrix(truth), sparse.csr_matrix(test > threshold)
+    f1 = [f1_score(*labels, average=average, zero_division=0) for average in ("micro", "macro")]
+    values = rounded([roc_auc_score(truth.ravel(), test.ravel()), macro, *f1])
+    return time.perf_counter() - started, values
 
 
-def scikit_learn_loop(job):
-    return scikit_learn(job, TIMED_RESAMPLES)
+def plain_visits(job):
+    from sklearn.metrics import average_precision_score, roc_auc_score
+
+    started = time.perf_counter()
+    scores = load_file(job.output("predictions"))["test"]
+    truth = Histories.load(job.output("histories"), "test.target").had(CONDITIONS)
+    values = [
+        np.mean(list(map(metric, truth.T, scores.T))) for metric in (average_precision_score, roc_auc_score)
+    ]
+    return time.perf_counter() - started, rounded(values)
 
 
-def run_mimic_iii():
-    with tempfile.TemporaryDirectory() as folder:
-        job, size = write_run(Path(folder), *MIMIC_III), "3,372 notes by 8,921 codes"
-        contenders = {"clinrepro, 28 metrics": our_points, "scikit-learn, 4 metrics": scikit_learn}
-        compare(f"Scoring {size}: point values alone", contenders, job)
-        contenders = {
-            "clinrepro, the whole step: 28 metrics and the bands": our_step,
-            f"scikit-learn, 4 metrics: extrapolated from {TIMED_RESAMPLES} resamples": scikit_learn_loop,
-        }
-        compare(f"Scoring {size}, with {RESAMPLES:,} resamples", contenders, job)
+def risks_of(stays, seed=0):
+    generator = np.random.default_rng(seed)
+    labels = generator.random(stays) < 0.09
+    return expit(generator.normal(labels - 2.0)), labels
 
 
-def run_mimic_iv():
-    with tempfile.TemporaryDirectory() as folder:
-        seconds, _, memory = measure(our_step, write_run(Path(folder), *MIMIC_IV))
-        size = Path(folder, "predictions").stat().st_size / 1e6
-    print(f"\nThe step on 32,804 by 6,150: {seconds:.3g} s and {memory:,} MB, from {size:,.0f} MB of logits")
+def our_outcome(metrics, precision, stays):
+    (risks, labels), started = risks_of(stays), time.perf_counter()
+    values = metrics(risks, labels, patient_weights(np.arange(stays)))
+    firsts = np.array([values["auroc"], values[precision]])[:, :TIMED_RESAMPLES]
+    return time.perf_counter() - started, rounded(firsts.T.ravel())
+
+
+def plain_outcome(stays):
+    from sklearn.metrics import average_precision_score, roc_auc_score
+
+    (risks, labels), weights = risks_of(stays), patient_weights(np.arange(stays))
+    started = time.perf_counter()
+    values = [
+        metric(labels, risks, sample_weight=column.astype(float))
+        for column in weights.T[:TIMED_RESAMPLES]
+        for metric in (roc_auc_score, average_precision_score)
+    ]
+    return (time.perf_counter() - started) * weights.shape[1] / TIMED_RESAMPLES, rounded(values)
+
+
+def drawn(folder, draw, *arguments):
+    from clinrepro.figures.canvas import canvas
+
+    started = time.perf_counter()
+    with canvas(folder / "figure.png", (13, 8), "Title", "Caption") as figure:
+        draw(figure, *arguments)
+    return time.perf_counter() - started, None
+
+
+def our_map(conditions, folder):
+    from clinrepro.figures.conditions import draw_map
+
+    vectors = np.random.default_rng(0).standard_normal((conditions, 288), np.float32)
+    titles = [f"condition {number}" for number in range(conditions)]
+    return drawn(folder, draw_map, vectors, titles, [title[-1] for title in titles])
+
+
+def our_curves(stays, folder):
+    """Four models, five folds and two windows."""
+    from clinrepro.figures.curves import draw_windows
+    from clinrepro.scoring.stay_risks import Window
+    from clinrepro.stays.examples import Stays
+
+    def window(fold):
+        (risks, labels), rows = risks_of(stays, fold), np.arange(stays)
+        return Window(2, Stays(rows, labels, rows, rows, labels | (rows % 10 == 0)), risks[None], risks)
+
+    runs = [list(map(window, range(5)))] * 4
+    return drawn(folder, draw_windows, list("abcd"), {"Two days": runs, "Three days": runs})
+
+
+def run_coding(folder):
+    ours = {
+        "clinrepro, 28 metrics and the bands": partial(
+            our_step, ("auc_micro", "auc_macro", "f1_micro", "f1_macro")
+        )
+    }
+    plain = {"scikit-learn, 4 metrics and no resamples": plain_coding}
+    for sizes, contenders in ((MIMIC_III, ours | plain), (MIMIC_IV, ours)):  # the second is too large for it
+        title = f"Scoring {sizes[2]:,} notes by {sizes[3]:,} codes, with 1,000 resamples"
+        compare(title, contenders, write_run(folder, *sizes))
+
+
+def run_visits(folder):
+    contenders = {
+        "clinrepro, 10 metrics": partial(our_step, ("aps_macro", "auroc_macro")),
+        "scikit-learn, 2 metrics and no resamples": plain_visits,
+    }
+    for patients, resamples in ((CPRD_TEST_PATIENTS // 10, 1000), (CPRD_TEST_PATIENTS, 200)):
+        title = f"Scoring {patients:,} patients by {CONDITIONS} conditions, with {resamples:,} resamples"
+        compare(title, contenders, write_visits(folder, patients))
+
+
+def run_outcomes():
+    contenders = {
+        "clinrepro, of stays": partial(our_outcome, outcome_metrics, "average_precision"),
+        "clinrepro, of cases and controls": partial(our_outcome, case_control_metrics, "auprc"),
+        f"scikit-learn, extrapolated from {TIMED_RESAMPLES} resamples": plain_outcome,
+    }
+    for stays in (TEST_STAYS, 10 * TEST_STAYS):
+        compare(f"Both areas of one outcome for {stays:,} patients, with 1,000 resamples", contenders, stays)
+
+
+def run_figures(folder):
+    """They are stock Matplotlib and t-SNE, so the baseline is their own time on a tenth of the input."""
+    maps = {f"{count:,} conditions": partial(our_map, count) for count in (100, 1000)}
+    compare("Drawing the map of conditions, of which 1,000 is the most", maps, folder)
+    curves = {
+        f"{count:,} stays a fold": partial(our_curves, count) for count in (TEST_STAYS, 10 * TEST_STAYS)
+    }
+    compare("Drawing an outcome's curves", curves, folder)
 
 
 def run():
-    run_mimic_iii()
-    run_mimic_iv()
+    with tempfile.TemporaryDirectory() as folder:
+        run_coding(Path(folder))
+        run_visits(Path(folder))
+        run_outcomes()
+        run_figures(Path(folder))

@@ -91,7 +91,7 @@ def descend_each(
         by_label, counts = zip(*map(_bins, own.T.copy(), truth[:, group].T.copy()), strict=True)
         bins, ends = np.array(by_label, np.int32).T.copy(), np.cumsum(counts, dtype=np.int32)
         is_binned = bins >= 0
-        sums = _tally((bins + (ends - counts))[is_binned], is_binned.sum(1), ends[-1]) @ weights
+        sums = _tally((bins + (ends - counts))[is_binned], is_binned.sum(1), sum(counts)) @ weights
         for label, part in zip(group, np.split(sums, ends[:-1]), strict=True):
             yield label, _descend([(part[::3], part[1::3], part[2::3])])
 
