@@ -141,17 +141,17 @@ def cbow_from_lists(workers, folder):
     )
 
 
-def run(patients):
+def run(note_patients):
     from clinrepro.synthetic.mimic3 import write_hospital
     from clinrepro.synthetic.options import Hospital
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        write_hospital(Hospital(patients=patients, notes="real", seed=11), folder)
+        write_hospital(Hospital(patients=note_patients, notes="real", seed=11), folder)
         size = (folder / "NOTEEVENTS.csv.gz").stat().st_size >> 20
         contenders = {"clinrepro": extract_ours, "pandas": extract_pandas, "Polars": extract_polars}
         compare(
-            f"Discharge summaries from NOTEEVENTS.csv.gz ({patients:,} patients, {size} MB)",
+            f"Discharge summaries from NOTEEVENTS.csv.gz ({note_patients:,} patients, {size} MB)",
             contenders,
             folder,
         )

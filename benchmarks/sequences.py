@@ -113,8 +113,8 @@ def compare_on(folder, patients):
     compare(f"CPRD files to sequences: {patients:,} generated patients", contenders, folder)
 
 
-def run(patients):
-    for count in (patients // 10, patients):
+def run(cprd_patients):
+    for count in (cprd_patients // 10, cprd_patients):
         with tempfile.TemporaryDirectory() as folder:
             write_extract(Extract(patients=count, volume="real"), Path(folder))
             compare_on(Path(folder), count)
