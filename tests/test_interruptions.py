@@ -53,7 +53,9 @@ def interrupt(project, sign=signal.SIGTERM):
     project.hold(0)
     workflow = project.start([*SNAKEMAKE, "--until", "train"])
     os.kill(project.held(0)["pid"], sign)
-    return project.finish(workflow, fails=True)
+    console = project.finish(workflow, fails=True)
+    assert "Traceback" not in console
+    return console
 
 
 @pytest.mark.parametrize(

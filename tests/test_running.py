@@ -58,7 +58,7 @@ def test_jobs_are_chosen_as_snakemake_would(monkeypatch, cores, nodes):
             ready.add(ended)
 
 
-def test_a_forked_job_has_its_own_log_and_outcome_and_a_dead_parent_is_replaced(here):
+def test_a_forked_job_has_its_own_log_and_outcome_and_a_dead_parent_is_replaced(here, capfd):
     def run(job):
         spec = json.dumps({key: value for key, value in asdict(job).items() if key != "step"})
         arguments = [job.step, spec, "--context", "{}", "--log", "job.log"]
@@ -78,6 +78,7 @@ def test_a_forked_job_has_its_own_log_and_outcome_and_a_dead_parent_is_replaced(
     ((parent, _),) = forks._parents.values()
     forks.close()
     assert parent.returncode == 0
+    assert "Warning" not in capfd.readouterr().err
 
 
 def test_the_slurm_plugins_efficiency_report_is_still_within_reach(monkeypatch):

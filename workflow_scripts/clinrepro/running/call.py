@@ -11,6 +11,7 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from snakemake.exceptions import SpawnedJobError
 from snakemake.settings.types import DeploymentMethod
 
 from clinrepro.cluster.attempts import Attempts
@@ -130,7 +131,7 @@ class Call:
         environment = dict.fromkeys(THREAD_VARIABLES, str(threads))
         environment |= {"TMPDIR": resources.tmpdir} if resources.get("tmpdir") else {}
         if not forks.run(library, environment, _arguments(step, params.spec, params.context, log[0])):
-            raise subprocess.CalledProcessError(1, step)
+            raise SpawnedJobError  # for any other, Snakemake prints a traceback of its own
 
     def _survey(self) -> None:
         needs_gpus = any(wants_gpu(job, self.plan.graph) for job in self.plan.graph.of("train"))

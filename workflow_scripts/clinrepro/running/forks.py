@@ -14,6 +14,7 @@ import socket
 import subprocess
 import sys
 import threading
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
@@ -94,6 +95,8 @@ def _serve(library: str, channel: socket.socket) -> None:
         for module in PRELOADED[library]:
             importlib.import_module(module)
     gc.freeze()
+    # Arrow's import starts a thread for jemalloc, which is made to be forked.
+    warnings.filterwarnings("ignore", "This process .* is multi-threaded", module=__name__)
     signal.signal(signal.SIGCHLD, lambda *_: _reap(os.WNOHANG))
     while connections := socket.recv_fds(channel, 1, 1)[1]:
         (connection,) = connections
