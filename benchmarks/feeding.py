@@ -83,7 +83,7 @@ def dev_pass(is_stock, name, codes, *arguments):
             work()
         started = time.perf_counter()
         loss = work()["loss"]
-        return time.perf_counter() - started, round(loss, 1)
+        return time.perf_counter() - started, round(loss, 4 if task.precision == torch.float32 else 1)
 
     if not is_stock:
         keep_freed_memory()

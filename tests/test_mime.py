@@ -17,6 +17,7 @@ from torch.testing import assert_close
 from benchmarks.mime_step import CODES as PAPER_CODES
 from benchmarks.plain_mime import padded_objective
 from clinrepro.checkpoints import Checkpoint
+from benchmarks.stock_layers import stock_layers
 from clinrepro.config.entries import built_in, resolve_model
 from clinrepro.config.schema import Config
 from clinrepro.jobs import Job, read_json, write_json
@@ -256,6 +257,16 @@ def test_the_benchmarks_padded_batch_does_the_same_work(name, device):
     model, batch = exact_model(name, "case_control", device, l2=0), batch_of(random_patients(9), device)
 
     assert_same_with_gradients(model.parameters(), model.objective(batch), padded_objective(model, batch))
+
+
+@pytest.mark.parametrize("name", ["linear", "gram", "mime_aux"])
+def test_the_benchmarks_stock_layers_do_the_same_work(name, device):
+    model, batch = exact_model(name, "sequential", device), batch_of(random_patients(9), device)
+
+    with stock_layers(model):
+        stock = model.objective(batch)
+
+    assert_same_with_gradients(model.parameters(), model.objective(batch), stock)
 
 
 @pytest.mark.parametrize("lengths", [[1], [1, 1], [3, 40, 1, 7, 7, 2, 9, 12, 3]])
