@@ -124,10 +124,10 @@ def test_memory_and_time_follow_the_size_of_the_input(here):
     linear, neural = (estimate(job, graph, demands.is_neural(job), True) for job in graph.of("train"))
 
     assert [(each.threads, each.runtime, each.gpu) for each in small] == [(1, 16, False), (1, 16, True)]
-    # 900 codes × 120 s, on 8 threads. 200 epochs of 40,000 notes cut to 2,500 tokens, at 300,000 a second,
+    # 900 codes × 24 s, on 8 threads. 200 epochs of 40,000 notes cut to 2,500 tokens, at 300,000 a second,
     # and an hour for their attention.
-    assert (linear.threads, linear.runtime, neural.threads, neural.runtime) == (8, 15 + 225, 1, 15 + 1172)
-    assert linear.mem_mb > 10 * small[0].mem_mb
+    assert (linear.threads, linear.runtime, neural.threads, neural.runtime) == (8, 15 + 45, 1, 15 + 1172)
+    assert linear.mem_mb > 5 * small[0].mem_mb
     assert neural.mem_mb == small[1].mem_mb + 144
 
 

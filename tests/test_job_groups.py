@@ -39,12 +39,14 @@ def test_a_datasets_runs_share_a_group_with_their_pretraining_and_want_no_gpu(he
 def test_a_runs_time_follows_the_visits_that_it_reads(here):
     graph = Plan({"scale": "paper", "tables": {"mime_sequential": TABLE}}).graph
     dataset, run = graph.of("sample_visits")[0], graph.of("train")[0]
-    sizes = {"train": {"patients": 1000, "visits": 20_000}, "dev": {"visits": 6000}}
+    train = {"patients": 1000, "visits": 20_000, "objects": 30_000, "orders": 45_000}
+    sizes = {"train": train, "dev": {"visits": 6000}}
     dataset.output("record").parent.mkdir(parents=True)
     dataset.write(dataset.output("record"), sizes | {"diagnoses": 400, "treatments": 1600}, {})
 
     # 20,000 steps of 400 visits and 200 passes over dev at a third of the cost, at 10,000 a second.
-    assert estimate(run, graph, gpu=False, is_queued=True).runtime == 1 + 14
+    # Then 8 ms a step, and 30 million codes.
+    assert estimate(run, graph, gpu=False, is_queued=True).runtime == 1 + 18
 
 
 @pytest.mark.parametrize(("limit", "is_local"), [(50_000, True), (50_001, False), ("all", False)])

@@ -1,4 +1,4 @@
-"""What a job will need, from the size of its input. docs/performance.md has the measurements behind it.
+"""What a job will need, from the size of its input. benchmarks/rehearsal.py checks it.
 
 Too little costs only a retry, which asks for twice as much and goes on from the last checkpoint.
 """
@@ -20,10 +20,10 @@ MEMBER_MINUTES = 1  # in place of the base, which a group has once
 PER_INPUT_MB = {  # memory in MB, and seconds
     "generate_hospital": (0.2, 0.5),
     "read_source": (0.2, 0.1),
-    "split_cohort": (2, 0.5),
-    "clean_notes": (12, 1),
+    "split_cohort": (0.5, 0.1),
+    "clean_notes": (3, 0.2),
     "build_vocabulary": (5, 0.2),
-    "fit_embedding": (5, 0.6),  # seconds an epoch
+    "fit_embedding": (5, 1),  # seconds an epoch
     "build_dataset": (200, 2),
     "generate_cprd": (0.2, 0.5),
     "list_patients": (8, 0.5),
@@ -42,7 +42,7 @@ PER_INPUT_MB = {  # memory in MB, and seconds
     "prepare_bert": (2, 0.1),
     "tokenise_text": (1.5, 0.1),
     "fit_vectors": (1, 3),  # seconds an epoch
-    "look_up_words": (2, 0.05),
+    "look_up_words": (0.5, 0.05),
     "draw_terms": (2, 0.05),
     "draw_sentence": (2, 0.05),
     "generate_clinic": (8, 0.5),
@@ -51,16 +51,19 @@ PER_INPUT_MB = {  # memory in MB, and seconds
     "gather_events": (0.2, 0.3),
     "nest_visits": (4, 0.5),
     "sample_visits": (20, 1),
-    "score": (8, 0.5),
+    "score": (5, 0.5),
 }
 TOKENS_PER_SECOND = {"gpu": 300_000, "cpu": 5000}  # a slow model's, in training
 ENCODER_TOKENS_PER_SECOND = {"gpu": 30_000, "cpu": 150}  # one of BERT-base's size
 BERT_BASE_PARAMETERS = 110e6
 SCORES_PER_SECOND = {"gpu": 5e9, "cpu": 2e7}  # of one query for one token, in label attention
-VISIT_TOKENS_PER_SECOND = {"gpu": 200_000, "cpu": 2500}  # BEHRT's
+VISIT_TOKENS_PER_SECOND = {"gpu": 200_000, "cpu": 1500}  # BEHRT's
 NESTED_VISITS_PER_SECOND = 20_000  # on one thread, with one logit to predict
+NESTED_STEP_SECONDS, NESTED_CODES_PER_SECOND = 0.008, 1_000_000
+AUXILIARY_LOGITS_PER_SECOND = 20_000_000  # MiME's, for every code at every diagnosis
 HISTORY_TOKENS_PER_SECOND = 5_000_000  # for one condition
-LINEAR_TOKENS_PER_SECOND = 1_000_000  # for one code
+LINEAR_TOKENS_PER_SECOND = {"dense": 5_000_000, "sparse": 1_000_000}  # for one common code
+COMMON_CODES, RARE_CODE_SHARE = 100, 0.04  # of a common code's time, where weights are sparse
 SMALL_SOURCES_MB = 50
 GENERATORS = ("generate_hospital", "generate_cprd", "generate_clinic")
 LIGHT_AT_ANY_SIZE = (
@@ -158,9 +161,13 @@ def _on_notes(job: Job, graph: Graph, gpu: bool, is_queued: bool) -> Demand:
         mem_mb += 4000 if gpu else piece * (0.9 if is_pretrained else 0.06) + 0.25 * codes
         mem_mb += 3000 * is_pretrained  # its weights and the optimiser's, as they are saved
     else:
-        seconds = codes * tokens / LINEAR_TOKENS_PER_SECOND
+        kind = "sparse" if job.settings["module"] == "sparse_lr" else "dense"
+        fits = min(codes, COMMON_CODES + RARE_CODE_SHARE * codes) if kind == "sparse" else codes
+        seconds = fits * tokens / LINEAR_TOKENS_PER_SECOND[kind]
         threads = min(8, 1 + int(seconds / 600)) if is_queued else 1
-        mem_mb += (threads - 1) * 250 + (20 + 40 * threads) * tokens / 1e6 + codes
+        mem_mb += (threads - 1) * 250 + (10 + 10 * threads) * tokens / 1e6
+        if kind == "dense" and (vocabulary := last_run(graph.jobs[job.needs["vocabulary"]])):
+            mem_mb += 32 * codes * vocabulary.results["words"] / 1e6  # with the copies that saving makes
     return Demand(math.ceil(mem_mb), BASE_MINUTES + math.ceil(seconds / threads / 60), threads, gpu)
 
 
@@ -202,7 +209,8 @@ def _tokens_read(job: Job, graph: Graph) -> tuple[float, float]:
 def _on_passages(job: Job, graph: Graph, gpu: bool, is_queued: bool) -> Demand:
     mem_mb, options = BASE_MB + _input_mb(job, graph), job.settings["options"]
     if not is_neural(job):
-        return Demand(math.ceil(BASE_MB + 2 * _input_mb(job, graph)), BASE_MINUTES + math.ceil(mem_mb / 100))
+        size = _input_mb(job, graph)
+        return Demand(math.ceil(BASE_MB + 2 * size), BASE_MINUTES + math.ceil(size / 100))
     (tokens, length), kind = _tokens_read(job, graph), "gpu" if gpu else "cpu"
     speed, per_token_mb = float(TOKENS_PER_SECOND[kind]), 0.06
     if "bert" in job.needs:
@@ -219,10 +227,15 @@ def _on_nested(job: Job, graph: Graph) -> Demand:
     done, options, seconds = last_run(graph.jobs[job.needs["dataset"]]), job.settings["options"], 0.0
     if done:
         sizes, train = done.results, done.results["train"]
-        visits = _epochs(options, train["patients"]) * train["visits"]
+        epochs, codes = _epochs(options, train["patients"]), sizes["diagnoses"] + sizes["treatments"]
+        visits = epochs * train["visits"]
         visits += options["epochs"] * sizes["dev"]["visits"] / 3  # with no backward pass
         # Models differ in what they predict at each visit: nothing, or up to every code.
-        seconds = visits * (1 + (sizes["diagnoses"] + sizes["treatments"]) / 2000) / NESTED_VISITS_PER_SECOND
+        seconds = visits * (1 + codes / 2000) / NESTED_VISITS_PER_SECOND
+        seconds += epochs * train["patients"] / options["batch_size"] * NESTED_STEP_SECONDS
+        seconds += epochs * (train["objects"] + train["orders"]) / NESTED_CODES_PER_SECOND
+        if options.get("auxiliary_weight"):
+            seconds += epochs * train["objects"] * codes / AUXILIARY_LOGITS_PER_SECOND
     return Demand(BASE_MB + math.ceil(8 * _input_mb(job, graph)), MEMBER_MINUTES + math.ceil(seconds / 60))
 
 
