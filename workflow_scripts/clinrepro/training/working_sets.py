@@ -14,13 +14,13 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator
 
 Values = NDArray[np.float64]
-SLACK = 0.03  # in each weight's condition for the optimum, as a share of the penalty
-FEWEST_ADDED, STEPS_A_ROUND, MOST_ROUNDS = 100, 30, 300
+FEWEST_ADDED, STEPS_A_ROUND = 100, 30
+LEAST_GAIN = 1e-3  # of a round, as a share of the loss
 
 
 def _improved(
     x: sparse.csc_matrix, truth: NDArray[np.bool_], alpha: float, weights: Values, signs: Values
-) -> Values:
+) -> tuple[Values, float]:
     """While no weight changes its sign the penalty is linear, and L-BFGS with bounds can take it."""
     transposed, chances = x.T, expit(x @ weights)
     units = signs / np.sqrt(transposed @ (chances * (1 - chances)) + 0.1)  # which even out the curvature
@@ -34,7 +34,7 @@ def _improved(
 
     options = {"maxiter": STEPS_A_ROUND, "ftol": 0}
     found = minimize(loss, weights / units, method="L-BFGS-B", jac=True, bounds=Bounds(0), options=options)
-    return np.asarray(found.x * units)
+    return found.x * units, found.fun
 
 
 class WorkingSets(BaseEstimator):  # type: ignore[misc]
@@ -47,21 +47,20 @@ class WorkingSets(BaseEstimator):  # type: ignore[misc]
         ones, constant = sparse.csc_matrix(np.ones((len(truth), 1))), x.shape[1]  # as a last feature
         weights, used = np.zeros(constant + 1), np.array([constant])
         weights[constant] = np.log(truth.sum() / (~truth).sum())
-        logits = np.full(len(truth), weights[constant])
-        for _ in range(MOST_ROUNDS):
+        logits, loss, gain = np.full(len(truth), weights[constant]), np.inf, np.inf
+        while gain > LEAST_GAIN:
             used, errors = used[weights[used] != 0], (expit(logits) - truth).astype(np.float32)
             gradient = np.append(x.T @ errors, errors.sum())
-            is_settled = np.abs(gradient[used] + self.alpha * np.sign(weights[used])) < SLACK * self.alpha
             gradient[used] = 0
-            added = np.flatnonzero(np.abs(gradient) > (1 + SLACK) * self.alpha)
-            if is_settled.all() and not len(added):
+            added = np.flatnonzero(np.abs(gradient) > self.alpha)
+            if not len(used) + len(added):
                 break
             added = added[np.argsort(-np.abs(gradient[added]), kind="stable")]
             used = np.union1d(used, added[: max(FEWEST_ADDED, len(used) // 2)])
             own = sparse.hstack([x[:, used[used < constant]], *[ones] * (constant in used)], "csc", float)
             signs = np.sign(weights[used] - gradient[used])
-            weights[used] = _improved(own, truth, self.alpha, weights[used], signs)
-            logits = own @ weights[used]
+            weights[used], lower = _improved(own, truth, self.alpha, weights[used], signs)
+            logits, loss, gain = own @ weights[used], lower, loss / lower - 1
         used = used[(used < constant) & (weights[used] != 0)]
         self.coef_ = sparse.csr_matrix((weights[used], used, [0, len(used)]), (1, constant))
         self.intercept_ = weights[constant:]
