@@ -6,6 +6,7 @@ import inspect
 import time
 
 from benchmarks import harness
+from clinrepro.synthetic.options import REAL_PATIENTS
 
 # Each part is a module whose `run` takes the options that it names.
 STAGES = ("preparation", "notes", "umls", "sequences", "scoring", "running", "rehearsal")
@@ -27,6 +28,7 @@ if __name__ == "__main__":
         "--device", choices=["cpu", "cuda"], default="cpu", help="cuda times the models alone"
     )
     parser.add_argument("--note-patients", type=int, default=5000, help="5000 is about 400 MB of notes")
+    parser.add_argument("--mimic-patients", type=int, default=REAL_PATIENTS, help="in the rehearsal; 0 skips")
     parser.add_argument("--cprd-patients", type=int, default=1_600_000, help="1600000 is 11 GB of files")
     parser.add_argument(
         "--no-recipe", dest="with_recipe", action="store_false", help="skip the slowest and largest baselines"

@@ -19,10 +19,8 @@ from benchmarks.rehearsal_jobs import rehearse, shortened
 from clinrepro.planning.demands import BASE_MB, estimate, is_light
 from clinrepro.planning.graph import is_outdated, last_run
 from clinrepro.planning.plan import Plan
-from clinrepro.synthetic.options import REAL_PATIENTS
 
 WASTEFUL = 4  # times a job's need, beyond the base memory and an hour
-CPRD_PER_MIMIC_PATIENT = 4
 HOUR, ALLOCATION_HOURS = 3600, 12  # the profile's `max_runtime`
 EMBEDDED = [
     "caml",
@@ -179,14 +177,10 @@ def _print(title, rows, tenth):
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def run(patients=REAL_PATIENTS, growth=False, folder=None):
-    """`growth` also runs a tenth of the size. A `folder` is kept, and its finished jobs are reused."""
-    with tempfile.TemporaryDirectory() as temporary, patch.dict(os.environ, OMP_NUM_THREADS="1"):
-        root = Path(folder or temporary).resolve()
-        for name, config, count in (
-            ("MIMIC-III", MIMIC, patients),
-            ("CPRD", CPRD, CPRD_PER_MIMIC_PATIENT * patients),
-        ):
-            tenth = measured(config, count // 10, root / f"{name}-{count // 10}", False) if growth else {}
-            rows = measured(config, count, root / f"{name}-{count}", True)
+def run(mimic_patients, cprd_patients):
+    for name, config, count in (("MIMIC-III", MIMIC, mimic_patients), ("CPRD", CPRD, cprd_patients)):
+        if count:
+            with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, OMP_NUM_THREADS="1"):
+                tenth = measured(config, count // 10, Path(folder, "tenth"), False)
+                rows = measured(config, count, Path(folder, "whole"), True)
             _print(f"Rehearsal: {name}, {count:,} generated patients, one thread", rows, tenth)
