@@ -12,7 +12,7 @@ from clinrepro.errors import MachineError, UserError
 
 GpuUse = Literal["required", "if_usable", "never"]
 HAS_GPU_BUILD = bool(torch.version.cuda or torch.version.hip)
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # of malloc.h
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # of malloc.h
 
 
 def _gpu_fault() -> str | None:
@@ -50,9 +50,13 @@ def choose_device(gpu: GpuUse = "if_usable") -> torch.device:
 
 
 def keep_freed_memory() -> None:
-    """glibc would hand each step's tensors back to the kernel, which must then clear them for the next."""
+    """glibc would hand each step's tensors back to the kernel, which must then clear them for the next.
+
+    Those over 64 MB still go back: the gaps that they leave would double MSMN's memory.
+    """
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(M_MMAP_MAX, 0)
+        for megabytes in (32, 64):  # before 2.35 it refuses the second
+            ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, megabytes << 20)
         ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, -1)
 
 
