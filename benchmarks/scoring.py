@@ -161,10 +161,13 @@ def drawn(folder, draw, *arguments):
 
 
 def our_map(conditions, folder):
+    from threadpoolctl import threadpool_limits
+
     from clinrepro.figures.conditions import draw_map
 
     vectors = np.random.default_rng(0).standard_normal((conditions, 288), np.float32)
     titles = [f"condition {number}" for number in range(conditions)]
+    threadpool_limits(1)  # as in a job
     return drawn(folder, draw_map, vectors, titles, [title[-1] for title in titles])
 
 
