@@ -16,8 +16,8 @@ from torch.testing import assert_close
 
 from benchmarks.mime_step import CODES as PAPER_CODES
 from benchmarks.plain_mime import padded_objective
-from clinrepro.checkpoints import Checkpoint
 from benchmarks.stock_layers import stock_layers
+from clinrepro.checkpoints import Checkpoint
 from clinrepro.config.entries import built_in, resolve_model
 from clinrepro.config.schema import Config
 from clinrepro.jobs import Job, read_json, write_json
