@@ -103,6 +103,7 @@ def cbow_ours(folder):
     import numpy as np
     from safetensors.numpy import save_file
 
+    from clinrepro.checkpoints import Checkpoint
     from clinrepro.jobs import write_json
     from clinrepro.steps.fit_embedding import fit_embedding
     from clinrepro.text.cleaners import caml
@@ -127,7 +128,9 @@ def cbow_ours(folder):
         {role: folder / role for role in earlier},
     )
     with contextlib.redirect_stdout(None):
-        return median_seconds(lambda: fit_embedding(job), 1), len(tokenise.words)
+        return median_seconds(
+            lambda: fit_embedding(job, Checkpoint(folder / "checkpoint", "key", 1000)), 1
+        ), len(tokenise.words)
 
 
 def cbow_from_lists(workers, folder):
