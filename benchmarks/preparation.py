@@ -112,7 +112,7 @@ def cbow_ours(folder):
     tokenise = Tokeniser(caml)
     notes = tokenise(_summaries(folder, 1000))
     save_file(notes.arrays("notes") | {"train_rows": np.arange(len(notes))}, folder / "tokens")
-    write_json(folder / "met", {"words": list(tokenise.words)})
+    write_json(folder / "met", list(tokenise.words))
     write_json(folder / "words", list(tokenise.words))
     earlier = {"cleaned": {"tokens": "tokens", "words": "met"}, "vocabulary": {"words": "words"}}
     for role, outputs in earlier.items():
